@@ -16,6 +16,8 @@ var (
 		"Softmax":      {call: 22.9, pixel: 128, code: 79.8},
 		"Standardize":  {pixel: 147, code: 37.4},
 		"Table":        {code: 5.5},
+		"bands":        {pixel: 0.93, code: 26.7, careful: 65.3, read: 3.55, product: 3.34, row: 69.4, weight: 20.8},
+		"transform":    {call: 509, code: 17, product: 5.41, weight: 17.2},
 		"depthwise": {
 			call: 230, pixel: 14.6, code: 12.8, careful: 1.54, product: 2.01, border: 198, borderTerm: 0.513,
 		},
@@ -60,6 +62,8 @@ var (
 		"Softmax":           {call: 6.68, pixel: 111, code: 60.1},
 		"Standardize":       {pixel: 70.6, code: 21.2},
 		"Table":             {code: 4.44},
+		"bands":             {pixel: 3.14, code: 22.7, careful: 56.3, product: 0.99, row: 53.8, weight: 15.8},
+		"transform":         {call: 392, code: 13.3, product: 3.05, weight: 15.2},
 		"depthwise":         {call: 383, pixel: 504},
 		"general":           {pixel: 28.4, code: 27.1, read: 4.97, product: 0.951, border: 66, row: 26.5},
 		"general depthwise": {code: 65.9, product: 0.925, borderTerm: 0.0614},

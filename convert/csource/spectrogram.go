@@ -85,7 +85,7 @@ func (f *file) spectrogram(id string, l *integer.Layer, op *integer.Spectrogram)
 func (f *file) fourier(s *spectrogram) {
 	var turns []int32
 	for pair := range slices.Chunk(spectrum.Twiddles(s.Size), 2) {
-		turns = append(turns, int32(pair[1])<<16|int32(uint16(pair[0])))
+		turns = append(turns, pair[1]<<16|pair[0]&0xffff)
 	}
 	radices, table, done := spectrum.Radices(s.Size), at(s.ID+"_turns"), 1
 	if s.Size&(s.Size-1) == 0 {
@@ -113,7 +113,7 @@ func (f *file) fourier(s *spectrogram) {
 // spectrogramEfforts returns the work of each part of a spectrogram.
 func spectrogramEfforts(l *integer.Layer, op *integer.Spectrogram) map[string]effort {
 	frames, bins := float64(l.Output.Size()/op.Features()), float64(op.Bins())
-	transform := effort{call: frames, read: frames * float64(op.Length), product: frames * float64(len(op.Kernels))}
+	transform := effort{call: frames, product: frames * float64(len(op.Kernels))}
 	if len(op.Window) > 0 {
 		for _, radix := range spectrum.Radices(op.Size) {
 			if radix%2 == 0 {
@@ -128,7 +128,10 @@ func spectrogramEfforts(l *integer.Layer, op *integer.Spectrogram) map[string]ef
 		bands.read, bands.row = frames*bins, frames*float64(op.Bands())
 		bands.weight, bands.product = frames*float64(len(op.Weights)), frames*float64(len(op.Cosines))
 		if op.Exponent != spectrum.Octave {
-			bands.careful += bands.read
+			bands.careful = bands.read
+		}
+		if (spectrogram{Spectrogram: op}).Linear() {
+			bands.pixel = bands.code
 		}
 	}
 	return map[string]effort{"transform": transform, "bands": bands}

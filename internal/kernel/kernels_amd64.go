@@ -132,6 +132,18 @@ func rescaleWideAVX2(dst []int16, high []int32, low []int32, table []int32, peri
 
 func addWideAVX2(dst []int16, x []int16, y []int16, constants []int32, lo int32, hi int32)
 
+func sumAndDifferenceFloatAVX2(aRe []uint32, aIm []uint32, bRe []uint32, bIm []uint32)
+
+func sumAndDifferenceIntAVX2(aRe []uint32, aIm []uint32, bRe []uint32, bIm []uint32)
+
+func butterflyFloatAVX2(aRe []uint32, aIm []uint32, bRe []uint32, bIm []uint32, aCos uint32, aSin uint32, bCos uint32, bSin uint32)
+
+func butterflyIntAVX2(aRe []uint32, aIm []uint32, bRe []uint32, bIm []uint32, aCos uint32, aSin uint32, bCos uint32, bSin uint32)
+
+func addRotatedFloatAVX2(aRe []uint32, aIm []uint32, bRe []uint32, bIm []uint32, cos uint32, sin uint32)
+
+func addRotatedIntAVX2(aRe []uint32, aIm []uint32, bRe []uint32, bIm []uint32, cos uint32, sin uint32)
+
 func tile10x1_Float32_AVX512(args *byte)
 
 func tile1x1_Float32_AVX512(args *byte)
@@ -307,3 +319,15 @@ func splitInt16AVX512(high []int8, low []int8, x []int16)
 func rescaleWideAVX512(dst []int16, high []int32, low []int32, table []int32, period int, lo int32, hi int32)
 
 func addWideAVX512(dst []int16, x []int16, y []int16, constants []int32, lo int32, hi int32)
+
+func sumAndDifferenceFloatAVX512(aRe []uint32, aIm []uint32, bRe []uint32, bIm []uint32)
+
+func sumAndDifferenceIntAVX512(aRe []uint32, aIm []uint32, bRe []uint32, bIm []uint32)
+
+func butterflyFloatAVX512(aRe []uint32, aIm []uint32, bRe []uint32, bIm []uint32, aCos uint32, aSin uint32, bCos uint32, bSin uint32)
+
+func butterflyIntAVX512(aRe []uint32, aIm []uint32, bRe []uint32, bIm []uint32, aCos uint32, aSin uint32, bCos uint32, bSin uint32)
+
+func addRotatedFloatAVX512(aRe []uint32, aIm []uint32, bRe []uint32, bIm []uint32, cos uint32, sin uint32)
+
+func addRotatedIntAVX512(aRe []uint32, aIm []uint32, bRe []uint32, bIm []uint32, cos uint32, sin uint32)

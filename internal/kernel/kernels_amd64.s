@@ -4501,6 +4501,283 @@ loop:
 	VZEROUPPER
 	RET
 
+// func sumAndDifferenceFloatAVX2(aRe []uint32, aIm []uint32, bRe []uint32, bIm []uint32)
+// Requires: AVX
+TEXT ·sumAndDifferenceFloatAVX2(SB), NOSPLIT, $0-96
+	MOVQ aRe_base+0(FP), CX
+	MOVQ aIm_base+24(FP), DX
+	MOVQ bRe_base+48(FP), BX
+	MOVQ bIm_base+72(FP), SI
+	MOVQ aRe_len+8(FP), DI
+	XORQ AX, AX
+
+loop:
+	VMOVUPS (CX)(AX*4), Y0
+	VMOVUPS (BX)(AX*4), Y1
+	VADDPS  Y1, Y0, Y2
+	VMOVUPS Y2, (CX)(AX*4)
+	VSUBPS  Y1, Y0, Y0
+	VMOVUPS Y0, (BX)(AX*4)
+	VMOVUPS (DX)(AX*4), Y0
+	VMOVUPS (SI)(AX*4), Y1
+	VADDPS  Y1, Y0, Y2
+	VMOVUPS Y2, (DX)(AX*4)
+	VSUBPS  Y1, Y0, Y0
+	VMOVUPS Y0, (SI)(AX*4)
+	ADDQ    $0x08, AX
+	CMPQ    AX, DI
+	JB      loop
+	VZEROUPPER
+	RET
+
+// func sumAndDifferenceIntAVX2(aRe []uint32, aIm []uint32, bRe []uint32, bIm []uint32)
+// Requires: AVX, AVX2
+TEXT ·sumAndDifferenceIntAVX2(SB), NOSPLIT, $0-96
+	MOVL         $0x0000ffff, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVQ         aRe_base+0(FP), CX
+	MOVQ         aIm_base+24(FP), DX
+	MOVQ         bRe_base+48(FP), BX
+	MOVQ         bIm_base+72(FP), SI
+	MOVQ         aRe_len+8(FP), DI
+	XORQ         AX, AX
+
+loop:
+	VMOVUPS (CX)(AX*4), Y0
+	VMOVUPS (BX)(AX*4), Y1
+	VPADDD  Y1, Y0, Y2
+	VMOVUPS Y2, (CX)(AX*4)
+	VPSUBD  Y1, Y0, Y0
+	VMOVUPS Y0, (BX)(AX*4)
+	VMOVUPS (DX)(AX*4), Y0
+	VMOVUPS (SI)(AX*4), Y1
+	VPADDD  Y1, Y0, Y2
+	VMOVUPS Y2, (DX)(AX*4)
+	VPSUBD  Y1, Y0, Y0
+	VMOVUPS Y0, (SI)(AX*4)
+	ADDQ    $0x08, AX
+	CMPQ    AX, DI
+	JB      loop
+	VZEROUPPER
+	RET
+
+// func butterflyFloatAVX2(aRe []uint32, aIm []uint32, bRe []uint32, bIm []uint32, aCos uint32, aSin uint32, bCos uint32, bSin uint32)
+// Requires: AVX
+TEXT ·butterflyFloatAVX2(SB), NOSPLIT, $0-112
+	MOVQ         aRe_base+0(FP), CX
+	MOVQ         aIm_base+24(FP), DX
+	MOVQ         bRe_base+48(FP), BX
+	MOVQ         bIm_base+72(FP), SI
+	VBROADCASTSS aCos+96(FP), Y0
+	VBROADCASTSS aSin+100(FP), Y1
+	VBROADCASTSS bCos+104(FP), Y2
+	VBROADCASTSS bSin+108(FP), Y3
+	MOVQ         aRe_len+8(FP), DI
+	XORQ         AX, AX
+
+loop:
+	VMOVUPS (CX)(AX*4), Y4
+	VMOVUPS (DX)(AX*4), Y5
+	VMULPS  Y0, Y4, Y6
+	VMULPS  Y1, Y5, Y7
+	VADDPS  Y7, Y6, Y6
+	VMULPS  Y0, Y5, Y5
+	VMULPS  Y1, Y4, Y4
+	VSUBPS  Y4, Y5, Y4
+	VMOVUPS (BX)(AX*4), Y5
+	VMOVUPS (SI)(AX*4), Y7
+	VMULPS  Y2, Y5, Y8
+	VMULPS  Y3, Y7, Y9
+	VADDPS  Y9, Y8, Y8
+	VMULPS  Y2, Y7, Y7
+	VMULPS  Y3, Y5, Y5
+	VSUBPS  Y5, Y7, Y5
+	VADDPS  Y8, Y6, Y7
+	VMOVUPS Y7, (CX)(AX*4)
+	VSUBPS  Y8, Y6, Y6
+	VMOVUPS Y6, (BX)(AX*4)
+	VADDPS  Y5, Y4, Y6
+	VMOVUPS Y6, (DX)(AX*4)
+	VSUBPS  Y5, Y4, Y4
+	VMOVUPS Y4, (SI)(AX*4)
+	ADDQ    $0x08, AX
+	CMPQ    AX, DI
+	JB      loop
+	VZEROUPPER
+	RET
+
+// func butterflyIntAVX2(aRe []uint32, aIm []uint32, bRe []uint32, bIm []uint32, aCos uint32, aSin uint32, bCos uint32, bSin uint32)
+// Requires: AVX, AVX2
+TEXT ·butterflyIntAVX2(SB), NOSPLIT, $0-112
+	MOVL         $0x0000ffff, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVQ         aRe_base+0(FP), CX
+	MOVQ         aIm_base+24(FP), DX
+	MOVQ         bRe_base+48(FP), BX
+	MOVQ         bIm_base+72(FP), SI
+	VBROADCASTSS aCos+96(FP), Y1
+	VBROADCASTSS aSin+100(FP), Y2
+	VBROADCASTSS bCos+104(FP), Y3
+	VBROADCASTSS bSin+108(FP), Y4
+	MOVQ         aRe_len+8(FP), DI
+	XORQ         AX, AX
+
+loop:
+	VMOVUPS (CX)(AX*4), Y5
+	VPSRAD  $0x10, Y5, Y6
+	VANDPS  Y0, Y5, Y5
+	VMOVUPS (DX)(AX*4), Y7
+	VPSRAD  $0x10, Y7, Y8
+	VANDPS  Y0, Y7, Y7
+	VPMULLD Y1, Y6, Y9
+	VPMULLD Y1, Y5, Y10
+	VPSRAD  $0x10, Y10, Y10
+	VPADDD  Y10, Y9, Y9
+	VPMULLD Y2, Y8, Y10
+	VPMULLD Y2, Y7, Y11
+	VPSRAD  $0x10, Y11, Y11
+	VPADDD  Y11, Y10, Y10
+	VPADDD  Y10, Y9, Y9
+	VPMULLD Y1, Y8, Y8
+	VPMULLD Y1, Y7, Y7
+	VPSRAD  $0x10, Y7, Y7
+	VPADDD  Y7, Y8, Y7
+	VPMULLD Y2, Y6, Y6
+	VPMULLD Y2, Y5, Y5
+	VPSRAD  $0x10, Y5, Y5
+	VPADDD  Y5, Y6, Y5
+	VPSUBD  Y5, Y7, Y5
+	VMOVUPS (BX)(AX*4), Y6
+	VPSRAD  $0x10, Y6, Y7
+	VANDPS  Y0, Y6, Y6
+	VMOVUPS (SI)(AX*4), Y8
+	VPSRAD  $0x10, Y8, Y10
+	VANDPS  Y0, Y8, Y8
+	VPMULLD Y3, Y7, Y11
+	VPMULLD Y3, Y6, Y12
+	VPSRAD  $0x10, Y12, Y12
+	VPADDD  Y12, Y11, Y11
+	VPMULLD Y4, Y10, Y12
+	VPMULLD Y4, Y8, Y13
+	VPSRAD  $0x10, Y13, Y13
+	VPADDD  Y13, Y12, Y12
+	VPADDD  Y12, Y11, Y11
+	VPMULLD Y3, Y10, Y10
+	VPMULLD Y3, Y8, Y8
+	VPSRAD  $0x10, Y8, Y8
+	VPADDD  Y8, Y10, Y8
+	VPMULLD Y4, Y7, Y7
+	VPMULLD Y4, Y6, Y6
+	VPSRAD  $0x10, Y6, Y6
+	VPADDD  Y6, Y7, Y6
+	VPSUBD  Y6, Y8, Y6
+	VPADDD  Y11, Y9, Y7
+	VMOVUPS Y7, (CX)(AX*4)
+	VPSUBD  Y11, Y9, Y7
+	VMOVUPS Y7, (BX)(AX*4)
+	VPADDD  Y6, Y5, Y7
+	VMOVUPS Y7, (DX)(AX*4)
+	VPSUBD  Y6, Y5, Y5
+	VMOVUPS Y5, (SI)(AX*4)
+	ADDQ    $0x08, AX
+	CMPQ    AX, DI
+	JB      loop
+	VZEROUPPER
+	RET
+
+// func addRotatedFloatAVX2(aRe []uint32, aIm []uint32, bRe []uint32, bIm []uint32, cos uint32, sin uint32)
+// Requires: AVX, AVX2
+TEXT ·addRotatedFloatAVX2(SB), NOSPLIT, $0-104
+	MOVQ         aRe_base+0(FP), CX
+	MOVQ         aIm_base+24(FP), DX
+	MOVQ         bRe_base+48(FP), BX
+	MOVQ         bIm_base+72(FP), SI
+	VBROADCASTSS cos+96(FP), Y0
+	VBROADCASTSS sin+100(FP), Y1
+	MOVL         $0x00000000, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVQ         aRe_len+8(FP), DI
+	XORQ         AX, AX
+
+loop:
+	VMOVUPS (BX)(AX*4), Y3
+	VMOVUPS (SI)(AX*4), Y4
+	VSUBPS  (SI)(AX*4), Y2, Y5
+	VMULPS  Y0, Y3, Y6
+	VMULPS  Y1, Y5, Y5
+	VSUBPS  Y5, Y6, Y5
+	VADDPS  (CX)(AX*4), Y5, Y5
+	VMOVUPS Y5, (CX)(AX*4)
+	VMULPS  Y0, Y4, Y4
+	VMULPS  Y1, Y3, Y3
+	VSUBPS  Y3, Y4, Y3
+	VADDPS  (DX)(AX*4), Y3, Y3
+	VMOVUPS Y3, (DX)(AX*4)
+	ADDQ    $0x08, AX
+	CMPQ    AX, DI
+	JB      loop
+	VZEROUPPER
+	RET
+
+// func addRotatedIntAVX2(aRe []uint32, aIm []uint32, bRe []uint32, bIm []uint32, cos uint32, sin uint32)
+// Requires: AVX, AVX2
+TEXT ·addRotatedIntAVX2(SB), NOSPLIT, $0-104
+	MOVL         $0x0000ffff, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVQ         aRe_base+0(FP), CX
+	MOVQ         aIm_base+24(FP), DX
+	MOVQ         bRe_base+48(FP), BX
+	MOVQ         bIm_base+72(FP), SI
+	VBROADCASTSS cos+96(FP), Y1
+	VBROADCASTSS sin+100(FP), Y2
+	MOVL         $0x00000000, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	MOVQ         aRe_len+8(FP), DI
+	XORQ         AX, AX
+
+loop:
+	VMOVUPS (BX)(AX*4), Y4
+	VPSRAD  $0x10, Y4, Y5
+	VANDPS  Y0, Y4, Y4
+	VMOVUPS (SI)(AX*4), Y6
+	VPSRAD  $0x10, Y6, Y7
+	VANDPS  Y0, Y6, Y6
+	VPSUBD  (SI)(AX*4), Y3, Y8
+	VPSRAD  $0x10, Y8, Y9
+	VANDPS  Y0, Y8, Y8
+	VPMULLD Y1, Y5, Y10
+	VPMULLD Y1, Y4, Y11
+	VPSRAD  $0x10, Y11, Y11
+	VPADDD  Y11, Y10, Y10
+	VPMULLD Y2, Y9, Y9
+	VPMULLD Y2, Y8, Y8
+	VPSRAD  $0x10, Y8, Y8
+	VPADDD  Y8, Y9, Y8
+	VPSUBD  Y8, Y10, Y8
+	VPADDD  (CX)(AX*4), Y8, Y8
+	VMOVUPS Y8, (CX)(AX*4)
+	VPMULLD Y1, Y7, Y7
+	VPMULLD Y1, Y6, Y6
+	VPSRAD  $0x10, Y6, Y6
+	VPADDD  Y6, Y7, Y6
+	VPMULLD Y2, Y5, Y5
+	VPMULLD Y2, Y4, Y4
+	VPSRAD  $0x10, Y4, Y4
+	VPADDD  Y4, Y5, Y4
+	VPSUBD  Y4, Y6, Y4
+	VPADDD  (DX)(AX*4), Y4, Y4
+	VMOVUPS Y4, (DX)(AX*4)
+	ADDQ    $0x08, AX
+	CMPQ    AX, DI
+	JB      loop
+	VZEROUPPER
+	RET
+
 // func tile10x1_Float32_AVX512(args *byte)
 // Requires: AVX, AVX512F
 TEXT ·tile10x1_Float32_AVX512(SB), NOSPLIT, $16-8
@@ -12219,5 +12496,282 @@ loop:
 	ADDQ      $0x10, AX
 	CMPQ      AX, DI
 	JB        loop
+	VZEROUPPER
+	RET
+
+// func sumAndDifferenceFloatAVX512(aRe []uint32, aIm []uint32, bRe []uint32, bIm []uint32)
+// Requires: AVX, AVX512F
+TEXT ·sumAndDifferenceFloatAVX512(SB), NOSPLIT, $0-96
+	MOVQ aRe_base+0(FP), CX
+	MOVQ aIm_base+24(FP), DX
+	MOVQ bRe_base+48(FP), BX
+	MOVQ bIm_base+72(FP), SI
+	MOVQ aRe_len+8(FP), DI
+	XORQ AX, AX
+
+loop:
+	VMOVUPS (CX)(AX*4), Z0
+	VMOVUPS (BX)(AX*4), Z1
+	VADDPS  Z1, Z0, Z2
+	VMOVUPS Z2, (CX)(AX*4)
+	VSUBPS  Z1, Z0, Z0
+	VMOVUPS Z0, (BX)(AX*4)
+	VMOVUPS (DX)(AX*4), Z0
+	VMOVUPS (SI)(AX*4), Z1
+	VADDPS  Z1, Z0, Z2
+	VMOVUPS Z2, (DX)(AX*4)
+	VSUBPS  Z1, Z0, Z0
+	VMOVUPS Z0, (SI)(AX*4)
+	ADDQ    $0x10, AX
+	CMPQ    AX, DI
+	JB      loop
+	VZEROUPPER
+	RET
+
+// func sumAndDifferenceIntAVX512(aRe []uint32, aIm []uint32, bRe []uint32, bIm []uint32)
+// Requires: AVX, AVX512F
+TEXT ·sumAndDifferenceIntAVX512(SB), NOSPLIT, $0-96
+	MOVL         $0x0000ffff, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Z0
+	MOVQ         aRe_base+0(FP), CX
+	MOVQ         aIm_base+24(FP), DX
+	MOVQ         bRe_base+48(FP), BX
+	MOVQ         bIm_base+72(FP), SI
+	MOVQ         aRe_len+8(FP), DI
+	XORQ         AX, AX
+
+loop:
+	VMOVUPS (CX)(AX*4), Z0
+	VMOVUPS (BX)(AX*4), Z1
+	VPADDD  Z1, Z0, Z2
+	VMOVUPS Z2, (CX)(AX*4)
+	VPSUBD  Z1, Z0, Z0
+	VMOVUPS Z0, (BX)(AX*4)
+	VMOVUPS (DX)(AX*4), Z0
+	VMOVUPS (SI)(AX*4), Z1
+	VPADDD  Z1, Z0, Z2
+	VMOVUPS Z2, (DX)(AX*4)
+	VPSUBD  Z1, Z0, Z0
+	VMOVUPS Z0, (SI)(AX*4)
+	ADDQ    $0x10, AX
+	CMPQ    AX, DI
+	JB      loop
+	VZEROUPPER
+	RET
+
+// func butterflyFloatAVX512(aRe []uint32, aIm []uint32, bRe []uint32, bIm []uint32, aCos uint32, aSin uint32, bCos uint32, bSin uint32)
+// Requires: AVX, AVX512F
+TEXT ·butterflyFloatAVX512(SB), NOSPLIT, $0-112
+	MOVQ         aRe_base+0(FP), CX
+	MOVQ         aIm_base+24(FP), DX
+	MOVQ         bRe_base+48(FP), BX
+	MOVQ         bIm_base+72(FP), SI
+	VBROADCASTSS aCos+96(FP), Z0
+	VBROADCASTSS aSin+100(FP), Z1
+	VBROADCASTSS bCos+104(FP), Z2
+	VBROADCASTSS bSin+108(FP), Z3
+	MOVQ         aRe_len+8(FP), DI
+	XORQ         AX, AX
+
+loop:
+	VMOVUPS (CX)(AX*4), Z4
+	VMOVUPS (DX)(AX*4), Z5
+	VMULPS  Z0, Z4, Z6
+	VMULPS  Z1, Z5, Z7
+	VADDPS  Z7, Z6, Z6
+	VMULPS  Z0, Z5, Z5
+	VMULPS  Z1, Z4, Z4
+	VSUBPS  Z4, Z5, Z4
+	VMOVUPS (BX)(AX*4), Z5
+	VMOVUPS (SI)(AX*4), Z7
+	VMULPS  Z2, Z5, Z8
+	VMULPS  Z3, Z7, Z9
+	VADDPS  Z9, Z8, Z8
+	VMULPS  Z2, Z7, Z7
+	VMULPS  Z3, Z5, Z5
+	VSUBPS  Z5, Z7, Z5
+	VADDPS  Z8, Z6, Z7
+	VMOVUPS Z7, (CX)(AX*4)
+	VSUBPS  Z8, Z6, Z6
+	VMOVUPS Z6, (BX)(AX*4)
+	VADDPS  Z5, Z4, Z6
+	VMOVUPS Z6, (DX)(AX*4)
+	VSUBPS  Z5, Z4, Z4
+	VMOVUPS Z4, (SI)(AX*4)
+	ADDQ    $0x10, AX
+	CMPQ    AX, DI
+	JB      loop
+	VZEROUPPER
+	RET
+
+// func butterflyIntAVX512(aRe []uint32, aIm []uint32, bRe []uint32, bIm []uint32, aCos uint32, aSin uint32, bCos uint32, bSin uint32)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·butterflyIntAVX512(SB), NOSPLIT, $0-112
+	MOVL         $0x0000ffff, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Z0
+	MOVQ         aRe_base+0(FP), CX
+	MOVQ         aIm_base+24(FP), DX
+	MOVQ         bRe_base+48(FP), BX
+	MOVQ         bIm_base+72(FP), SI
+	VBROADCASTSS aCos+96(FP), Z1
+	VBROADCASTSS aSin+100(FP), Z2
+	VBROADCASTSS bCos+104(FP), Z3
+	VBROADCASTSS bSin+108(FP), Z4
+	MOVQ         aRe_len+8(FP), DI
+	XORQ         AX, AX
+
+loop:
+	VMOVUPS (CX)(AX*4), Z5
+	VPSRAD  $0x10, Z5, Z6
+	VANDPS  Z0, Z5, Z5
+	VMOVUPS (DX)(AX*4), Z7
+	VPSRAD  $0x10, Z7, Z8
+	VANDPS  Z0, Z7, Z7
+	VPMULLD Z1, Z6, Z9
+	VPMULLD Z1, Z5, Z10
+	VPSRAD  $0x10, Z10, Z10
+	VPADDD  Z10, Z9, Z9
+	VPMULLD Z2, Z8, Z10
+	VPMULLD Z2, Z7, Z11
+	VPSRAD  $0x10, Z11, Z11
+	VPADDD  Z11, Z10, Z10
+	VPADDD  Z10, Z9, Z9
+	VPMULLD Z1, Z8, Z8
+	VPMULLD Z1, Z7, Z7
+	VPSRAD  $0x10, Z7, Z7
+	VPADDD  Z7, Z8, Z7
+	VPMULLD Z2, Z6, Z6
+	VPMULLD Z2, Z5, Z5
+	VPSRAD  $0x10, Z5, Z5
+	VPADDD  Z5, Z6, Z5
+	VPSUBD  Z5, Z7, Z5
+	VMOVUPS (BX)(AX*4), Z6
+	VPSRAD  $0x10, Z6, Z7
+	VANDPS  Z0, Z6, Z6
+	VMOVUPS (SI)(AX*4), Z8
+	VPSRAD  $0x10, Z8, Z10
+	VANDPS  Z0, Z8, Z8
+	VPMULLD Z3, Z7, Z11
+	VPMULLD Z3, Z6, Z12
+	VPSRAD  $0x10, Z12, Z12
+	VPADDD  Z12, Z11, Z11
+	VPMULLD Z4, Z10, Z12
+	VPMULLD Z4, Z8, Z13
+	VPSRAD  $0x10, Z13, Z13
+	VPADDD  Z13, Z12, Z12
+	VPADDD  Z12, Z11, Z11
+	VPMULLD Z3, Z10, Z10
+	VPMULLD Z3, Z8, Z8
+	VPSRAD  $0x10, Z8, Z8
+	VPADDD  Z8, Z10, Z8
+	VPMULLD Z4, Z7, Z7
+	VPMULLD Z4, Z6, Z6
+	VPSRAD  $0x10, Z6, Z6
+	VPADDD  Z6, Z7, Z6
+	VPSUBD  Z6, Z8, Z6
+	VPADDD  Z11, Z9, Z7
+	VMOVUPS Z7, (CX)(AX*4)
+	VPSUBD  Z11, Z9, Z7
+	VMOVUPS Z7, (BX)(AX*4)
+	VPADDD  Z6, Z5, Z7
+	VMOVUPS Z7, (DX)(AX*4)
+	VPSUBD  Z6, Z5, Z5
+	VMOVUPS Z5, (SI)(AX*4)
+	ADDQ    $0x10, AX
+	CMPQ    AX, DI
+	JB      loop
+	VZEROUPPER
+	RET
+
+// func addRotatedFloatAVX512(aRe []uint32, aIm []uint32, bRe []uint32, bIm []uint32, cos uint32, sin uint32)
+// Requires: AVX, AVX512F
+TEXT ·addRotatedFloatAVX512(SB), NOSPLIT, $0-104
+	MOVQ         aRe_base+0(FP), CX
+	MOVQ         aIm_base+24(FP), DX
+	MOVQ         bRe_base+48(FP), BX
+	MOVQ         bIm_base+72(FP), SI
+	VBROADCASTSS cos+96(FP), Z0
+	VBROADCASTSS sin+100(FP), Z1
+	MOVL         $0x00000000, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Z2
+	MOVQ         aRe_len+8(FP), DI
+	XORQ         AX, AX
+
+loop:
+	VMOVUPS (BX)(AX*4), Z3
+	VMOVUPS (SI)(AX*4), Z4
+	VSUBPS  (SI)(AX*4), Z2, Z5
+	VMULPS  Z0, Z3, Z6
+	VMULPS  Z1, Z5, Z5
+	VSUBPS  Z5, Z6, Z5
+	VADDPS  (CX)(AX*4), Z5, Z5
+	VMOVUPS Z5, (CX)(AX*4)
+	VMULPS  Z0, Z4, Z4
+	VMULPS  Z1, Z3, Z3
+	VSUBPS  Z3, Z4, Z3
+	VADDPS  (DX)(AX*4), Z3, Z3
+	VMOVUPS Z3, (DX)(AX*4)
+	ADDQ    $0x10, AX
+	CMPQ    AX, DI
+	JB      loop
+	VZEROUPPER
+	RET
+
+// func addRotatedIntAVX512(aRe []uint32, aIm []uint32, bRe []uint32, bIm []uint32, cos uint32, sin uint32)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·addRotatedIntAVX512(SB), NOSPLIT, $0-104
+	MOVL         $0x0000ffff, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Z0
+	MOVQ         aRe_base+0(FP), CX
+	MOVQ         aIm_base+24(FP), DX
+	MOVQ         bRe_base+48(FP), BX
+	MOVQ         bIm_base+72(FP), SI
+	VBROADCASTSS cos+96(FP), Z1
+	VBROADCASTSS sin+100(FP), Z2
+	MOVL         $0x00000000, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Z3
+	MOVQ         aRe_len+8(FP), DI
+	XORQ         AX, AX
+
+loop:
+	VMOVUPS (BX)(AX*4), Z4
+	VPSRAD  $0x10, Z4, Z5
+	VANDPS  Z0, Z4, Z4
+	VMOVUPS (SI)(AX*4), Z6
+	VPSRAD  $0x10, Z6, Z7
+	VANDPS  Z0, Z6, Z6
+	VPSUBD  (SI)(AX*4), Z3, Z8
+	VPSRAD  $0x10, Z8, Z9
+	VANDPS  Z0, Z8, Z8
+	VPMULLD Z1, Z5, Z10
+	VPMULLD Z1, Z4, Z11
+	VPSRAD  $0x10, Z11, Z11
+	VPADDD  Z11, Z10, Z10
+	VPMULLD Z2, Z9, Z9
+	VPMULLD Z2, Z8, Z8
+	VPSRAD  $0x10, Z8, Z8
+	VPADDD  Z8, Z9, Z8
+	VPSUBD  Z8, Z10, Z8
+	VPADDD  (CX)(AX*4), Z8, Z8
+	VMOVUPS Z8, (CX)(AX*4)
+	VPMULLD Z1, Z7, Z7
+	VPMULLD Z1, Z6, Z6
+	VPSRAD  $0x10, Z6, Z6
+	VPADDD  Z6, Z7, Z6
+	VPMULLD Z2, Z5, Z5
+	VPMULLD Z2, Z4, Z4
+	VPSRAD  $0x10, Z4, Z4
+	VPADDD  Z4, Z5, Z4
+	VPSUBD  Z4, Z6, Z4
+	VPADDD  (DX)(AX*4), Z4, Z4
+	VMOVUPS Z4, (DX)(AX*4)
+	ADDQ    $0x10, AX
+	CMPQ    AX, DI
+	JB      loop
 	VZEROUPPER
 	RET

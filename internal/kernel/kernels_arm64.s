@@ -8058,3 +8058,767 @@ loop:
 	CMP R21, R19
 	BLO loop
 	RET
+
+TEXT ·sumAndDifferenceFloatNEON(SB), NOSPLIT, $0-96
+	MOVD aRe_len+8(FP), R21
+	MOVD aRe_base+0(FP), R0
+	MOVD aIm_base+24(FP), R2
+	MOVD bRe_base+48(FP), R4
+	MOVD bIm_base+72(FP), R6
+	MOVD ZR, R19
+	MOVD ZR, R20
+
+loop:
+	ADD R19<<2, R0, R1
+	ADD R19<<2, R2, R3
+	ADD R19<<2, R4, R5
+	ADD R19<<2, R6, R7
+	FMOVQ 0(R1), F0
+	FMOVQ 0(R5), F1
+	WORD $0x4e21d402 // fadd v2.4s, v0.4s, v1.4s
+	FMOVQ F2, 0(R1)
+	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	FMOVQ F0, 0(R5)
+	FMOVQ 0(R3), F0
+	FMOVQ 0(R7), F1
+	WORD $0x4e21d402 // fadd v2.4s, v0.4s, v1.4s
+	FMOVQ F2, 0(R3)
+	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	FMOVQ F0, 0(R7)
+	FMOVQ 16(R1), F0
+	FMOVQ 16(R5), F1
+	WORD $0x4e21d402 // fadd v2.4s, v0.4s, v1.4s
+	FMOVQ F2, 16(R1)
+	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	FMOVQ F0, 16(R5)
+	FMOVQ 16(R3), F0
+	FMOVQ 16(R7), F1
+	WORD $0x4e21d402 // fadd v2.4s, v0.4s, v1.4s
+	FMOVQ F2, 16(R3)
+	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	FMOVQ F0, 16(R7)
+	FMOVQ 32(R1), F0
+	FMOVQ 32(R5), F1
+	WORD $0x4e21d402 // fadd v2.4s, v0.4s, v1.4s
+	FMOVQ F2, 32(R1)
+	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	FMOVQ F0, 32(R5)
+	FMOVQ 32(R3), F0
+	FMOVQ 32(R7), F1
+	WORD $0x4e21d402 // fadd v2.4s, v0.4s, v1.4s
+	FMOVQ F2, 32(R3)
+	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	FMOVQ F0, 32(R7)
+	FMOVQ 48(R1), F0
+	FMOVQ 48(R5), F1
+	WORD $0x4e21d402 // fadd v2.4s, v0.4s, v1.4s
+	FMOVQ F2, 48(R1)
+	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	FMOVQ F0, 48(R5)
+	FMOVQ 48(R3), F0
+	FMOVQ 48(R7), F1
+	WORD $0x4e21d402 // fadd v2.4s, v0.4s, v1.4s
+	FMOVQ F2, 48(R3)
+	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	FMOVQ F0, 48(R7)
+	ADD $16, R19
+	CMP R21, R19
+	BLO loop
+	RET
+
+TEXT ·sumAndDifferenceIntNEON(SB), NOSPLIT, $0-96
+	MOVD aRe_len+8(FP), R21
+	MOVD $0xffff, R23
+	VDUP R23, V0.S4
+	MOVD aRe_base+0(FP), R0
+	MOVD aIm_base+24(FP), R2
+	MOVD bRe_base+48(FP), R4
+	MOVD bIm_base+72(FP), R6
+	MOVD ZR, R19
+	MOVD ZR, R20
+
+loop:
+	ADD R19<<2, R0, R1
+	ADD R19<<2, R2, R3
+	ADD R19<<2, R4, R5
+	ADD R19<<2, R6, R7
+	FMOVQ 0(R1), F0
+	FMOVQ 0(R5), F1
+	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
+	FMOVQ F2, 0(R1)
+	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
+	FMOVQ F0, 0(R5)
+	FMOVQ 0(R3), F0
+	FMOVQ 0(R7), F1
+	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
+	FMOVQ F2, 0(R3)
+	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
+	FMOVQ F0, 0(R7)
+	FMOVQ 16(R1), F0
+	FMOVQ 16(R5), F1
+	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
+	FMOVQ F2, 16(R1)
+	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
+	FMOVQ F0, 16(R5)
+	FMOVQ 16(R3), F0
+	FMOVQ 16(R7), F1
+	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
+	FMOVQ F2, 16(R3)
+	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
+	FMOVQ F0, 16(R7)
+	FMOVQ 32(R1), F0
+	FMOVQ 32(R5), F1
+	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
+	FMOVQ F2, 32(R1)
+	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
+	FMOVQ F0, 32(R5)
+	FMOVQ 32(R3), F0
+	FMOVQ 32(R7), F1
+	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
+	FMOVQ F2, 32(R3)
+	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
+	FMOVQ F0, 32(R7)
+	FMOVQ 48(R1), F0
+	FMOVQ 48(R5), F1
+	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
+	FMOVQ F2, 48(R1)
+	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
+	FMOVQ F0, 48(R5)
+	FMOVQ 48(R3), F0
+	FMOVQ 48(R7), F1
+	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
+	FMOVQ F2, 48(R3)
+	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
+	FMOVQ F0, 48(R7)
+	ADD $16, R19
+	CMP R21, R19
+	BLO loop
+	RET
+
+TEXT ·butterflyFloatNEON(SB), NOSPLIT, $0-112
+	MOVD aRe_len+8(FP), R21
+	MOVD aRe_base+0(FP), R0
+	MOVD aIm_base+24(FP), R2
+	MOVD bRe_base+48(FP), R4
+	MOVD bIm_base+72(FP), R6
+	MOVWU aCos+96(FP), R23
+	VDUP R23, V0.S4
+	MOVWU aSin+100(FP), R23
+	VDUP R23, V1.S4
+	MOVWU bCos+104(FP), R23
+	VDUP R23, V2.S4
+	MOVWU bSin+108(FP), R23
+	VDUP R23, V3.S4
+	MOVD ZR, R19
+	MOVD ZR, R20
+
+loop:
+	ADD R19<<2, R0, R1
+	ADD R19<<2, R2, R3
+	ADD R19<<2, R4, R5
+	ADD R19<<2, R6, R7
+	FMOVQ 0(R1), F4
+	FMOVQ 0(R3), F5
+	WORD $0x6e20dc86 // fmul v6.4s, v4.4s, v0.4s
+	WORD $0x6e21dca7 // fmul v7.4s, v5.4s, v1.4s
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x6e21dc84 // fmul v4.4s, v4.4s, v1.4s
+	WORD $0x4ea4d4a5 // fsub v5.4s, v5.4s, v4.4s
+	FMOVQ 0(R5), F4
+	FMOVQ 0(R7), F7
+	WORD $0x6e22dc88 // fmul v8.4s, v4.4s, v2.4s
+	WORD $0x6e23dce9 // fmul v9.4s, v7.4s, v3.4s
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
+	WORD $0x4ea4d4e7 // fsub v7.4s, v7.4s, v4.4s
+	WORD $0x4e28d4c4 // fadd v4.4s, v6.4s, v8.4s
+	FMOVQ F4, 0(R1)
+	WORD $0x4ea8d4c6 // fsub v6.4s, v6.4s, v8.4s
+	FMOVQ F6, 0(R5)
+	WORD $0x4e27d4a4 // fadd v4.4s, v5.4s, v7.4s
+	FMOVQ F4, 0(R3)
+	WORD $0x4ea7d4a5 // fsub v5.4s, v5.4s, v7.4s
+	FMOVQ F5, 0(R7)
+	FMOVQ 16(R1), F4
+	FMOVQ 16(R3), F5
+	WORD $0x6e20dc86 // fmul v6.4s, v4.4s, v0.4s
+	WORD $0x6e21dca7 // fmul v7.4s, v5.4s, v1.4s
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x6e21dc84 // fmul v4.4s, v4.4s, v1.4s
+	WORD $0x4ea4d4a5 // fsub v5.4s, v5.4s, v4.4s
+	FMOVQ 16(R5), F4
+	FMOVQ 16(R7), F7
+	WORD $0x6e22dc88 // fmul v8.4s, v4.4s, v2.4s
+	WORD $0x6e23dce9 // fmul v9.4s, v7.4s, v3.4s
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
+	WORD $0x4ea4d4e7 // fsub v7.4s, v7.4s, v4.4s
+	WORD $0x4e28d4c4 // fadd v4.4s, v6.4s, v8.4s
+	FMOVQ F4, 16(R1)
+	WORD $0x4ea8d4c6 // fsub v6.4s, v6.4s, v8.4s
+	FMOVQ F6, 16(R5)
+	WORD $0x4e27d4a4 // fadd v4.4s, v5.4s, v7.4s
+	FMOVQ F4, 16(R3)
+	WORD $0x4ea7d4a5 // fsub v5.4s, v5.4s, v7.4s
+	FMOVQ F5, 16(R7)
+	FMOVQ 32(R1), F4
+	FMOVQ 32(R3), F5
+	WORD $0x6e20dc86 // fmul v6.4s, v4.4s, v0.4s
+	WORD $0x6e21dca7 // fmul v7.4s, v5.4s, v1.4s
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x6e21dc84 // fmul v4.4s, v4.4s, v1.4s
+	WORD $0x4ea4d4a5 // fsub v5.4s, v5.4s, v4.4s
+	FMOVQ 32(R5), F4
+	FMOVQ 32(R7), F7
+	WORD $0x6e22dc88 // fmul v8.4s, v4.4s, v2.4s
+	WORD $0x6e23dce9 // fmul v9.4s, v7.4s, v3.4s
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
+	WORD $0x4ea4d4e7 // fsub v7.4s, v7.4s, v4.4s
+	WORD $0x4e28d4c4 // fadd v4.4s, v6.4s, v8.4s
+	FMOVQ F4, 32(R1)
+	WORD $0x4ea8d4c6 // fsub v6.4s, v6.4s, v8.4s
+	FMOVQ F6, 32(R5)
+	WORD $0x4e27d4a4 // fadd v4.4s, v5.4s, v7.4s
+	FMOVQ F4, 32(R3)
+	WORD $0x4ea7d4a5 // fsub v5.4s, v5.4s, v7.4s
+	FMOVQ F5, 32(R7)
+	FMOVQ 48(R1), F4
+	FMOVQ 48(R3), F5
+	WORD $0x6e20dc86 // fmul v6.4s, v4.4s, v0.4s
+	WORD $0x6e21dca7 // fmul v7.4s, v5.4s, v1.4s
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x6e21dc84 // fmul v4.4s, v4.4s, v1.4s
+	WORD $0x4ea4d4a5 // fsub v5.4s, v5.4s, v4.4s
+	FMOVQ 48(R5), F4
+	FMOVQ 48(R7), F7
+	WORD $0x6e22dc88 // fmul v8.4s, v4.4s, v2.4s
+	WORD $0x6e23dce9 // fmul v9.4s, v7.4s, v3.4s
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
+	WORD $0x4ea4d4e7 // fsub v7.4s, v7.4s, v4.4s
+	WORD $0x4e28d4c4 // fadd v4.4s, v6.4s, v8.4s
+	FMOVQ F4, 48(R1)
+	WORD $0x4ea8d4c6 // fsub v6.4s, v6.4s, v8.4s
+	FMOVQ F6, 48(R5)
+	WORD $0x4e27d4a4 // fadd v4.4s, v5.4s, v7.4s
+	FMOVQ F4, 48(R3)
+	WORD $0x4ea7d4a5 // fsub v5.4s, v5.4s, v7.4s
+	FMOVQ F5, 48(R7)
+	ADD $16, R19
+	CMP R21, R19
+	BLO loop
+	RET
+
+TEXT ·butterflyIntNEON(SB), NOSPLIT, $0-112
+	MOVD aRe_len+8(FP), R21
+	MOVD $0xffff, R23
+	VDUP R23, V0.S4
+	MOVD aRe_base+0(FP), R0
+	MOVD aIm_base+24(FP), R2
+	MOVD bRe_base+48(FP), R4
+	MOVD bIm_base+72(FP), R6
+	MOVWU aCos+96(FP), R23
+	VDUP R23, V1.S4
+	MOVWU aSin+100(FP), R23
+	VDUP R23, V2.S4
+	MOVWU bCos+104(FP), R23
+	VDUP R23, V3.S4
+	MOVWU bSin+108(FP), R23
+	VDUP R23, V4.S4
+	MOVD ZR, R19
+	MOVD ZR, R20
+
+loop:
+	ADD R19<<2, R0, R1
+	ADD R19<<2, R2, R3
+	ADD R19<<2, R4, R5
+	ADD R19<<2, R6, R7
+	FMOVQ 0(R1), F5
+	WORD $0x4f3004a6 // sshr v6.4s, v5.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	FMOVQ 0(R3), F7
+	WORD $0x4f3004e8 // sshr v8.4s, v7.4s, #16
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4ea19cc9 // mul v9.4s, v6.4s, v1.4s
+	WORD $0x4ea19caa // mul v10.4s, v5.4s, v1.4s
+	WORD $0x4f30054a // sshr v10.4s, v10.4s, #16
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4ea29d0a // mul v10.4s, v8.4s, v2.4s
+	WORD $0x4ea29ceb // mul v11.4s, v7.4s, v2.4s
+	WORD $0x4f30056b // sshr v11.4s, v11.4s, #16
+	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4ea19d08 // mul v8.4s, v8.4s, v1.4s
+	WORD $0x4ea19ce7 // mul v7.4s, v7.4s, v1.4s
+	WORD $0x4f3004e7 // sshr v7.4s, v7.4s, #16
+	WORD $0x4ea78508 // add v8.4s, v8.4s, v7.4s
+	WORD $0x4ea29cc6 // mul v6.4s, v6.4s, v2.4s
+	WORD $0x4ea29ca5 // mul v5.4s, v5.4s, v2.4s
+	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
+	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
+	WORD $0x6ea68508 // sub v8.4s, v8.4s, v6.4s
+	FMOVQ 0(R5), F5
+	WORD $0x4f3004a6 // sshr v6.4s, v5.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	FMOVQ 0(R7), F7
+	WORD $0x4f3004ea // sshr v10.4s, v7.4s, #16
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4ea39ccb // mul v11.4s, v6.4s, v3.4s
+	WORD $0x4ea39cac // mul v12.4s, v5.4s, v3.4s
+	WORD $0x4f30058c // sshr v12.4s, v12.4s, #16
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea49d4c // mul v12.4s, v10.4s, v4.4s
+	WORD $0x4ea49ced // mul v13.4s, v7.4s, v4.4s
+	WORD $0x4f3005ad // sshr v13.4s, v13.4s, #16
+	WORD $0x4ead858c // add v12.4s, v12.4s, v13.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea39d4a // mul v10.4s, v10.4s, v3.4s
+	WORD $0x4ea39ce7 // mul v7.4s, v7.4s, v3.4s
+	WORD $0x4f3004e7 // sshr v7.4s, v7.4s, #16
+	WORD $0x4ea7854a // add v10.4s, v10.4s, v7.4s
+	WORD $0x4ea49cc6 // mul v6.4s, v6.4s, v4.4s
+	WORD $0x4ea49ca5 // mul v5.4s, v5.4s, v4.4s
+	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
+	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
+	WORD $0x6ea6854a // sub v10.4s, v10.4s, v6.4s
+	WORD $0x4eab8525 // add v5.4s, v9.4s, v11.4s
+	FMOVQ F5, 0(R1)
+	WORD $0x6eab8529 // sub v9.4s, v9.4s, v11.4s
+	FMOVQ F9, 0(R5)
+	WORD $0x4eaa8505 // add v5.4s, v8.4s, v10.4s
+	FMOVQ F5, 0(R3)
+	WORD $0x6eaa8508 // sub v8.4s, v8.4s, v10.4s
+	FMOVQ F8, 0(R7)
+	FMOVQ 16(R1), F5
+	WORD $0x4f3004a6 // sshr v6.4s, v5.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	FMOVQ 16(R3), F7
+	WORD $0x4f3004e8 // sshr v8.4s, v7.4s, #16
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4ea19cc9 // mul v9.4s, v6.4s, v1.4s
+	WORD $0x4ea19caa // mul v10.4s, v5.4s, v1.4s
+	WORD $0x4f30054a // sshr v10.4s, v10.4s, #16
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4ea29d0a // mul v10.4s, v8.4s, v2.4s
+	WORD $0x4ea29ceb // mul v11.4s, v7.4s, v2.4s
+	WORD $0x4f30056b // sshr v11.4s, v11.4s, #16
+	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4ea19d08 // mul v8.4s, v8.4s, v1.4s
+	WORD $0x4ea19ce7 // mul v7.4s, v7.4s, v1.4s
+	WORD $0x4f3004e7 // sshr v7.4s, v7.4s, #16
+	WORD $0x4ea78508 // add v8.4s, v8.4s, v7.4s
+	WORD $0x4ea29cc6 // mul v6.4s, v6.4s, v2.4s
+	WORD $0x4ea29ca5 // mul v5.4s, v5.4s, v2.4s
+	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
+	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
+	WORD $0x6ea68508 // sub v8.4s, v8.4s, v6.4s
+	FMOVQ 16(R5), F5
+	WORD $0x4f3004a6 // sshr v6.4s, v5.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	FMOVQ 16(R7), F7
+	WORD $0x4f3004ea // sshr v10.4s, v7.4s, #16
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4ea39ccb // mul v11.4s, v6.4s, v3.4s
+	WORD $0x4ea39cac // mul v12.4s, v5.4s, v3.4s
+	WORD $0x4f30058c // sshr v12.4s, v12.4s, #16
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea49d4c // mul v12.4s, v10.4s, v4.4s
+	WORD $0x4ea49ced // mul v13.4s, v7.4s, v4.4s
+	WORD $0x4f3005ad // sshr v13.4s, v13.4s, #16
+	WORD $0x4ead858c // add v12.4s, v12.4s, v13.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea39d4a // mul v10.4s, v10.4s, v3.4s
+	WORD $0x4ea39ce7 // mul v7.4s, v7.4s, v3.4s
+	WORD $0x4f3004e7 // sshr v7.4s, v7.4s, #16
+	WORD $0x4ea7854a // add v10.4s, v10.4s, v7.4s
+	WORD $0x4ea49cc6 // mul v6.4s, v6.4s, v4.4s
+	WORD $0x4ea49ca5 // mul v5.4s, v5.4s, v4.4s
+	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
+	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
+	WORD $0x6ea6854a // sub v10.4s, v10.4s, v6.4s
+	WORD $0x4eab8525 // add v5.4s, v9.4s, v11.4s
+	FMOVQ F5, 16(R1)
+	WORD $0x6eab8529 // sub v9.4s, v9.4s, v11.4s
+	FMOVQ F9, 16(R5)
+	WORD $0x4eaa8505 // add v5.4s, v8.4s, v10.4s
+	FMOVQ F5, 16(R3)
+	WORD $0x6eaa8508 // sub v8.4s, v8.4s, v10.4s
+	FMOVQ F8, 16(R7)
+	FMOVQ 32(R1), F5
+	WORD $0x4f3004a6 // sshr v6.4s, v5.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	FMOVQ 32(R3), F7
+	WORD $0x4f3004e8 // sshr v8.4s, v7.4s, #16
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4ea19cc9 // mul v9.4s, v6.4s, v1.4s
+	WORD $0x4ea19caa // mul v10.4s, v5.4s, v1.4s
+	WORD $0x4f30054a // sshr v10.4s, v10.4s, #16
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4ea29d0a // mul v10.4s, v8.4s, v2.4s
+	WORD $0x4ea29ceb // mul v11.4s, v7.4s, v2.4s
+	WORD $0x4f30056b // sshr v11.4s, v11.4s, #16
+	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4ea19d08 // mul v8.4s, v8.4s, v1.4s
+	WORD $0x4ea19ce7 // mul v7.4s, v7.4s, v1.4s
+	WORD $0x4f3004e7 // sshr v7.4s, v7.4s, #16
+	WORD $0x4ea78508 // add v8.4s, v8.4s, v7.4s
+	WORD $0x4ea29cc6 // mul v6.4s, v6.4s, v2.4s
+	WORD $0x4ea29ca5 // mul v5.4s, v5.4s, v2.4s
+	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
+	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
+	WORD $0x6ea68508 // sub v8.4s, v8.4s, v6.4s
+	FMOVQ 32(R5), F5
+	WORD $0x4f3004a6 // sshr v6.4s, v5.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	FMOVQ 32(R7), F7
+	WORD $0x4f3004ea // sshr v10.4s, v7.4s, #16
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4ea39ccb // mul v11.4s, v6.4s, v3.4s
+	WORD $0x4ea39cac // mul v12.4s, v5.4s, v3.4s
+	WORD $0x4f30058c // sshr v12.4s, v12.4s, #16
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea49d4c // mul v12.4s, v10.4s, v4.4s
+	WORD $0x4ea49ced // mul v13.4s, v7.4s, v4.4s
+	WORD $0x4f3005ad // sshr v13.4s, v13.4s, #16
+	WORD $0x4ead858c // add v12.4s, v12.4s, v13.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea39d4a // mul v10.4s, v10.4s, v3.4s
+	WORD $0x4ea39ce7 // mul v7.4s, v7.4s, v3.4s
+	WORD $0x4f3004e7 // sshr v7.4s, v7.4s, #16
+	WORD $0x4ea7854a // add v10.4s, v10.4s, v7.4s
+	WORD $0x4ea49cc6 // mul v6.4s, v6.4s, v4.4s
+	WORD $0x4ea49ca5 // mul v5.4s, v5.4s, v4.4s
+	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
+	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
+	WORD $0x6ea6854a // sub v10.4s, v10.4s, v6.4s
+	WORD $0x4eab8525 // add v5.4s, v9.4s, v11.4s
+	FMOVQ F5, 32(R1)
+	WORD $0x6eab8529 // sub v9.4s, v9.4s, v11.4s
+	FMOVQ F9, 32(R5)
+	WORD $0x4eaa8505 // add v5.4s, v8.4s, v10.4s
+	FMOVQ F5, 32(R3)
+	WORD $0x6eaa8508 // sub v8.4s, v8.4s, v10.4s
+	FMOVQ F8, 32(R7)
+	FMOVQ 48(R1), F5
+	WORD $0x4f3004a6 // sshr v6.4s, v5.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	FMOVQ 48(R3), F7
+	WORD $0x4f3004e8 // sshr v8.4s, v7.4s, #16
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4ea19cc9 // mul v9.4s, v6.4s, v1.4s
+	WORD $0x4ea19caa // mul v10.4s, v5.4s, v1.4s
+	WORD $0x4f30054a // sshr v10.4s, v10.4s, #16
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4ea29d0a // mul v10.4s, v8.4s, v2.4s
+	WORD $0x4ea29ceb // mul v11.4s, v7.4s, v2.4s
+	WORD $0x4f30056b // sshr v11.4s, v11.4s, #16
+	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4ea19d08 // mul v8.4s, v8.4s, v1.4s
+	WORD $0x4ea19ce7 // mul v7.4s, v7.4s, v1.4s
+	WORD $0x4f3004e7 // sshr v7.4s, v7.4s, #16
+	WORD $0x4ea78508 // add v8.4s, v8.4s, v7.4s
+	WORD $0x4ea29cc6 // mul v6.4s, v6.4s, v2.4s
+	WORD $0x4ea29ca5 // mul v5.4s, v5.4s, v2.4s
+	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
+	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
+	WORD $0x6ea68508 // sub v8.4s, v8.4s, v6.4s
+	FMOVQ 48(R5), F5
+	WORD $0x4f3004a6 // sshr v6.4s, v5.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	FMOVQ 48(R7), F7
+	WORD $0x4f3004ea // sshr v10.4s, v7.4s, #16
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4ea39ccb // mul v11.4s, v6.4s, v3.4s
+	WORD $0x4ea39cac // mul v12.4s, v5.4s, v3.4s
+	WORD $0x4f30058c // sshr v12.4s, v12.4s, #16
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea49d4c // mul v12.4s, v10.4s, v4.4s
+	WORD $0x4ea49ced // mul v13.4s, v7.4s, v4.4s
+	WORD $0x4f3005ad // sshr v13.4s, v13.4s, #16
+	WORD $0x4ead858c // add v12.4s, v12.4s, v13.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea39d4a // mul v10.4s, v10.4s, v3.4s
+	WORD $0x4ea39ce7 // mul v7.4s, v7.4s, v3.4s
+	WORD $0x4f3004e7 // sshr v7.4s, v7.4s, #16
+	WORD $0x4ea7854a // add v10.4s, v10.4s, v7.4s
+	WORD $0x4ea49cc6 // mul v6.4s, v6.4s, v4.4s
+	WORD $0x4ea49ca5 // mul v5.4s, v5.4s, v4.4s
+	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
+	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
+	WORD $0x6ea6854a // sub v10.4s, v10.4s, v6.4s
+	WORD $0x4eab8525 // add v5.4s, v9.4s, v11.4s
+	FMOVQ F5, 48(R1)
+	WORD $0x6eab8529 // sub v9.4s, v9.4s, v11.4s
+	FMOVQ F9, 48(R5)
+	WORD $0x4eaa8505 // add v5.4s, v8.4s, v10.4s
+	FMOVQ F5, 48(R3)
+	WORD $0x6eaa8508 // sub v8.4s, v8.4s, v10.4s
+	FMOVQ F8, 48(R7)
+	ADD $16, R19
+	CMP R21, R19
+	BLO loop
+	RET
+
+TEXT ·addRotatedFloatNEON(SB), NOSPLIT, $0-104
+	MOVD aRe_len+8(FP), R21
+	MOVD aRe_base+0(FP), R0
+	MOVD aIm_base+24(FP), R2
+	MOVD bRe_base+48(FP), R4
+	MOVD bIm_base+72(FP), R6
+	MOVWU cos+96(FP), R23
+	VDUP R23, V0.S4
+	MOVWU sin+100(FP), R23
+	VDUP R23, V1.S4
+	MOVD $0x0, R23
+	VDUP R23, V2.S4
+	MOVD ZR, R19
+	MOVD ZR, R20
+
+loop:
+	ADD R19<<2, R0, R1
+	ADD R19<<2, R2, R3
+	ADD R19<<2, R4, R5
+	ADD R19<<2, R6, R7
+	FMOVQ 0(R5), F3
+	FMOVQ 0(R7), F4
+	FMOVQ 0(R7), F5
+	WORD $0x4ea5d445 // fsub v5.4s, v2.4s, v5.4s
+	WORD $0x6e20dc66 // fmul v6.4s, v3.4s, v0.4s
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x4ea5d4c6 // fsub v6.4s, v6.4s, v5.4s
+	FMOVQ 0(R1), F5
+	WORD $0x4e25d4c6 // fadd v6.4s, v6.4s, v5.4s
+	FMOVQ F6, 0(R1)
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x6e21dc63 // fmul v3.4s, v3.4s, v1.4s
+	WORD $0x4ea3d484 // fsub v4.4s, v4.4s, v3.4s
+	FMOVQ 0(R3), F3
+	WORD $0x4e23d484 // fadd v4.4s, v4.4s, v3.4s
+	FMOVQ F4, 0(R3)
+	FMOVQ 16(R5), F3
+	FMOVQ 16(R7), F4
+	FMOVQ 16(R7), F5
+	WORD $0x4ea5d445 // fsub v5.4s, v2.4s, v5.4s
+	WORD $0x6e20dc66 // fmul v6.4s, v3.4s, v0.4s
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x4ea5d4c6 // fsub v6.4s, v6.4s, v5.4s
+	FMOVQ 16(R1), F5
+	WORD $0x4e25d4c6 // fadd v6.4s, v6.4s, v5.4s
+	FMOVQ F6, 16(R1)
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x6e21dc63 // fmul v3.4s, v3.4s, v1.4s
+	WORD $0x4ea3d484 // fsub v4.4s, v4.4s, v3.4s
+	FMOVQ 16(R3), F3
+	WORD $0x4e23d484 // fadd v4.4s, v4.4s, v3.4s
+	FMOVQ F4, 16(R3)
+	FMOVQ 32(R5), F3
+	FMOVQ 32(R7), F4
+	FMOVQ 32(R7), F5
+	WORD $0x4ea5d445 // fsub v5.4s, v2.4s, v5.4s
+	WORD $0x6e20dc66 // fmul v6.4s, v3.4s, v0.4s
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x4ea5d4c6 // fsub v6.4s, v6.4s, v5.4s
+	FMOVQ 32(R1), F5
+	WORD $0x4e25d4c6 // fadd v6.4s, v6.4s, v5.4s
+	FMOVQ F6, 32(R1)
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x6e21dc63 // fmul v3.4s, v3.4s, v1.4s
+	WORD $0x4ea3d484 // fsub v4.4s, v4.4s, v3.4s
+	FMOVQ 32(R3), F3
+	WORD $0x4e23d484 // fadd v4.4s, v4.4s, v3.4s
+	FMOVQ F4, 32(R3)
+	FMOVQ 48(R5), F3
+	FMOVQ 48(R7), F4
+	FMOVQ 48(R7), F5
+	WORD $0x4ea5d445 // fsub v5.4s, v2.4s, v5.4s
+	WORD $0x6e20dc66 // fmul v6.4s, v3.4s, v0.4s
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x4ea5d4c6 // fsub v6.4s, v6.4s, v5.4s
+	FMOVQ 48(R1), F5
+	WORD $0x4e25d4c6 // fadd v6.4s, v6.4s, v5.4s
+	FMOVQ F6, 48(R1)
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x6e21dc63 // fmul v3.4s, v3.4s, v1.4s
+	WORD $0x4ea3d484 // fsub v4.4s, v4.4s, v3.4s
+	FMOVQ 48(R3), F3
+	WORD $0x4e23d484 // fadd v4.4s, v4.4s, v3.4s
+	FMOVQ F4, 48(R3)
+	ADD $16, R19
+	CMP R21, R19
+	BLO loop
+	RET
+
+TEXT ·addRotatedIntNEON(SB), NOSPLIT, $0-104
+	MOVD aRe_len+8(FP), R21
+	MOVD $0xffff, R23
+	VDUP R23, V0.S4
+	MOVD aRe_base+0(FP), R0
+	MOVD aIm_base+24(FP), R2
+	MOVD bRe_base+48(FP), R4
+	MOVD bIm_base+72(FP), R6
+	MOVWU cos+96(FP), R23
+	VDUP R23, V1.S4
+	MOVWU sin+100(FP), R23
+	VDUP R23, V2.S4
+	MOVD $0x0, R23
+	VDUP R23, V3.S4
+	MOVD ZR, R19
+	MOVD ZR, R20
+
+loop:
+	ADD R19<<2, R0, R1
+	ADD R19<<2, R2, R3
+	ADD R19<<2, R4, R5
+	ADD R19<<2, R6, R7
+	FMOVQ 0(R5), F4
+	WORD $0x4f300485 // sshr v5.4s, v4.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	FMOVQ 0(R7), F6
+	WORD $0x4f3004c7 // sshr v7.4s, v6.4s, #16
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	FMOVQ 0(R7), F8
+	WORD $0x6ea88468 // sub v8.4s, v3.4s, v8.4s
+	WORD $0x4f300509 // sshr v9.4s, v8.4s, #16
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	WORD $0x4ea19caa // mul v10.4s, v5.4s, v1.4s
+	WORD $0x4ea19c8b // mul v11.4s, v4.4s, v1.4s
+	WORD $0x4f30056b // sshr v11.4s, v11.4s, #16
+	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
+	WORD $0x4ea29d29 // mul v9.4s, v9.4s, v2.4s
+	WORD $0x4ea29d08 // mul v8.4s, v8.4s, v2.4s
+	WORD $0x4f300508 // sshr v8.4s, v8.4s, #16
+	WORD $0x4ea88529 // add v9.4s, v9.4s, v8.4s
+	WORD $0x6ea9854a // sub v10.4s, v10.4s, v9.4s
+	FMOVQ 0(R1), F8
+	WORD $0x4ea8854a // add v10.4s, v10.4s, v8.4s
+	FMOVQ F10, 0(R1)
+	WORD $0x4ea19ce7 // mul v7.4s, v7.4s, v1.4s
+	WORD $0x4ea19cc6 // mul v6.4s, v6.4s, v1.4s
+	WORD $0x4f3004c6 // sshr v6.4s, v6.4s, #16
+	WORD $0x4ea684e7 // add v7.4s, v7.4s, v6.4s
+	WORD $0x4ea29ca5 // mul v5.4s, v5.4s, v2.4s
+	WORD $0x4ea29c84 // mul v4.4s, v4.4s, v2.4s
+	WORD $0x4f300484 // sshr v4.4s, v4.4s, #16
+	WORD $0x4ea484a5 // add v5.4s, v5.4s, v4.4s
+	WORD $0x6ea584e7 // sub v7.4s, v7.4s, v5.4s
+	FMOVQ 0(R3), F4
+	WORD $0x4ea484e7 // add v7.4s, v7.4s, v4.4s
+	FMOVQ F7, 0(R3)
+	FMOVQ 16(R5), F4
+	WORD $0x4f300485 // sshr v5.4s, v4.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	FMOVQ 16(R7), F6
+	WORD $0x4f3004c7 // sshr v7.4s, v6.4s, #16
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	FMOVQ 16(R7), F8
+	WORD $0x6ea88468 // sub v8.4s, v3.4s, v8.4s
+	WORD $0x4f300509 // sshr v9.4s, v8.4s, #16
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	WORD $0x4ea19caa // mul v10.4s, v5.4s, v1.4s
+	WORD $0x4ea19c8b // mul v11.4s, v4.4s, v1.4s
+	WORD $0x4f30056b // sshr v11.4s, v11.4s, #16
+	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
+	WORD $0x4ea29d29 // mul v9.4s, v9.4s, v2.4s
+	WORD $0x4ea29d08 // mul v8.4s, v8.4s, v2.4s
+	WORD $0x4f300508 // sshr v8.4s, v8.4s, #16
+	WORD $0x4ea88529 // add v9.4s, v9.4s, v8.4s
+	WORD $0x6ea9854a // sub v10.4s, v10.4s, v9.4s
+	FMOVQ 16(R1), F8
+	WORD $0x4ea8854a // add v10.4s, v10.4s, v8.4s
+	FMOVQ F10, 16(R1)
+	WORD $0x4ea19ce7 // mul v7.4s, v7.4s, v1.4s
+	WORD $0x4ea19cc6 // mul v6.4s, v6.4s, v1.4s
+	WORD $0x4f3004c6 // sshr v6.4s, v6.4s, #16
+	WORD $0x4ea684e7 // add v7.4s, v7.4s, v6.4s
+	WORD $0x4ea29ca5 // mul v5.4s, v5.4s, v2.4s
+	WORD $0x4ea29c84 // mul v4.4s, v4.4s, v2.4s
+	WORD $0x4f300484 // sshr v4.4s, v4.4s, #16
+	WORD $0x4ea484a5 // add v5.4s, v5.4s, v4.4s
+	WORD $0x6ea584e7 // sub v7.4s, v7.4s, v5.4s
+	FMOVQ 16(R3), F4
+	WORD $0x4ea484e7 // add v7.4s, v7.4s, v4.4s
+	FMOVQ F7, 16(R3)
+	FMOVQ 32(R5), F4
+	WORD $0x4f300485 // sshr v5.4s, v4.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	FMOVQ 32(R7), F6
+	WORD $0x4f3004c7 // sshr v7.4s, v6.4s, #16
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	FMOVQ 32(R7), F8
+	WORD $0x6ea88468 // sub v8.4s, v3.4s, v8.4s
+	WORD $0x4f300509 // sshr v9.4s, v8.4s, #16
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	WORD $0x4ea19caa // mul v10.4s, v5.4s, v1.4s
+	WORD $0x4ea19c8b // mul v11.4s, v4.4s, v1.4s
+	WORD $0x4f30056b // sshr v11.4s, v11.4s, #16
+	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
+	WORD $0x4ea29d29 // mul v9.4s, v9.4s, v2.4s
+	WORD $0x4ea29d08 // mul v8.4s, v8.4s, v2.4s
+	WORD $0x4f300508 // sshr v8.4s, v8.4s, #16
+	WORD $0x4ea88529 // add v9.4s, v9.4s, v8.4s
+	WORD $0x6ea9854a // sub v10.4s, v10.4s, v9.4s
+	FMOVQ 32(R1), F8
+	WORD $0x4ea8854a // add v10.4s, v10.4s, v8.4s
+	FMOVQ F10, 32(R1)
+	WORD $0x4ea19ce7 // mul v7.4s, v7.4s, v1.4s
+	WORD $0x4ea19cc6 // mul v6.4s, v6.4s, v1.4s
+	WORD $0x4f3004c6 // sshr v6.4s, v6.4s, #16
+	WORD $0x4ea684e7 // add v7.4s, v7.4s, v6.4s
+	WORD $0x4ea29ca5 // mul v5.4s, v5.4s, v2.4s
+	WORD $0x4ea29c84 // mul v4.4s, v4.4s, v2.4s
+	WORD $0x4f300484 // sshr v4.4s, v4.4s, #16
+	WORD $0x4ea484a5 // add v5.4s, v5.4s, v4.4s
+	WORD $0x6ea584e7 // sub v7.4s, v7.4s, v5.4s
+	FMOVQ 32(R3), F4
+	WORD $0x4ea484e7 // add v7.4s, v7.4s, v4.4s
+	FMOVQ F7, 32(R3)
+	FMOVQ 48(R5), F4
+	WORD $0x4f300485 // sshr v5.4s, v4.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	FMOVQ 48(R7), F6
+	WORD $0x4f3004c7 // sshr v7.4s, v6.4s, #16
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	FMOVQ 48(R7), F8
+	WORD $0x6ea88468 // sub v8.4s, v3.4s, v8.4s
+	WORD $0x4f300509 // sshr v9.4s, v8.4s, #16
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	WORD $0x4ea19caa // mul v10.4s, v5.4s, v1.4s
+	WORD $0x4ea19c8b // mul v11.4s, v4.4s, v1.4s
+	WORD $0x4f30056b // sshr v11.4s, v11.4s, #16
+	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
+	WORD $0x4ea29d29 // mul v9.4s, v9.4s, v2.4s
+	WORD $0x4ea29d08 // mul v8.4s, v8.4s, v2.4s
+	WORD $0x4f300508 // sshr v8.4s, v8.4s, #16
+	WORD $0x4ea88529 // add v9.4s, v9.4s, v8.4s
+	WORD $0x6ea9854a // sub v10.4s, v10.4s, v9.4s
+	FMOVQ 48(R1), F8
+	WORD $0x4ea8854a // add v10.4s, v10.4s, v8.4s
+	FMOVQ F10, 48(R1)
+	WORD $0x4ea19ce7 // mul v7.4s, v7.4s, v1.4s
+	WORD $0x4ea19cc6 // mul v6.4s, v6.4s, v1.4s
+	WORD $0x4f3004c6 // sshr v6.4s, v6.4s, #16
+	WORD $0x4ea684e7 // add v7.4s, v7.4s, v6.4s
+	WORD $0x4ea29ca5 // mul v5.4s, v5.4s, v2.4s
+	WORD $0x4ea29c84 // mul v4.4s, v4.4s, v2.4s
+	WORD $0x4f300484 // sshr v4.4s, v4.4s, #16
+	WORD $0x4ea484a5 // add v5.4s, v5.4s, v4.4s
+	WORD $0x6ea584e7 // sub v7.4s, v7.4s, v5.4s
+	FMOVQ 48(R3), F4
+	WORD $0x4ea484e7 // add v7.4s, v7.4s, v4.4s
+	FMOVQ F7, 48(R3)
+	ADD $16, R19
+	CMP R21, R19
+	BLO loop
+	RET

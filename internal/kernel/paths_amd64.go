@@ -77,6 +77,12 @@ var avx2 = path{
 		splitInt16:             splitInt16AVX2,
 		rescaleWide:            rescaleWideAVX2,
 		addWide:                addWideAVX2,
+		sumAndDifferenceFloat:  sumAndDifferenceFloatAVX2,
+		sumAndDifferenceInt:    sumAndDifferenceIntAVX2,
+		butterflyFloat:         butterflyFloatAVX2,
+		butterflyInt:           butterflyIntAVX2,
+		addRotatedFloat:        addRotatedFloatAVX2,
+		addRotatedInt:          addRotatedIntAVX2,
 	},
 }
 
@@ -168,5 +174,11 @@ var avx512 = path{
 		splitInt16:             splitInt16AVX512,
 		rescaleWide:            rescaleWideAVX512,
 		addWide:                addWideAVX512,
+		sumAndDifferenceFloat:  sumAndDifferenceFloatAVX512,
+		sumAndDifferenceInt:    sumAndDifferenceIntAVX512,
+		butterflyFloat:         butterflyFloatAVX512,
+		butterflyInt:           butterflyIntAVX512,
+		addRotatedFloat:        addRotatedFloatAVX512,
+		addRotatedInt:          addRotatedIntAVX512,
 	},
 }

@@ -82,6 +82,12 @@ var neon = path{
 		splitInt16:             splitInt16NEON,
 		rescaleWide:            rescaleWideNEON,
 		addWide:                addWideNEON,
+		sumAndDifferenceFloat:  sumAndDifferenceFloatNEON,
+		sumAndDifferenceInt:    sumAndDifferenceIntNEON,
+		butterflyFloat:         butterflyFloatNEON,
+		butterflyInt:           butterflyIntNEON,
+		addRotatedFloat:        addRotatedFloatNEON,
+		addRotatedInt:          addRotatedIntNEON,
 	},
 }
 
@@ -163,3 +169,9 @@ func addCodesNEON(dst, x, y []int8, a, b, offset, shift, lo, hi int32)
 func splitInt16NEON(high, low []int8, x []int16)
 func rescaleWideNEON(dst []int16, high, low, table []int32, period int, lo, hi int32)
 func addWideNEON(dst, x, y []int16, constants []int32, lo, hi int32)
+func sumAndDifferenceFloatNEON(aRe, aIm, bRe, bIm []uint32)
+func sumAndDifferenceIntNEON(aRe, aIm, bRe, bIm []uint32)
+func butterflyFloatNEON(aRe, aIm, bRe, bIm []uint32, aCos, aSin, bCos, bSin uint32)
+func butterflyIntNEON(aRe, aIm, bRe, bIm []uint32, aCos, aSin, bCos, bSin uint32)
+func addRotatedFloatNEON(aRe, aIm, bRe, bIm []uint32, cos, sin uint32)
+func addRotatedIntNEON(aRe, aIm, bRe, bIm []uint32, cos, sin uint32)

@@ -136,6 +136,14 @@ type sweeps struct {
 	//	high[i], low[i] = x[i] >> 8, x[i]&255 − 128
 	splitInt16 func(high, low []int8, x []int16)
 
+	// See [SumAndDifference], [Butterfly] and [AddRotated]. Each word is a float32 or an int32.
+	sumAndDifferenceFloat func(aRe, aIm, bRe, bIm []uint32)
+	sumAndDifferenceInt   func(aRe, aIm, bRe, bIm []uint32)
+	butterflyFloat        func(aRe, aIm, bRe, bIm []uint32, aCos, aSin, bCos, bSin uint32)
+	butterflyInt          func(aRe, aIm, bRe, bIm []uint32, aCos, aSin, bCos, bSin uint32)
+	addRotatedFloat       func(aRe, aIm, bRe, bIm []uint32, cos, sin uint32)
+	addRotatedInt         func(aRe, aIm, bRe, bIm []uint32, cos, sin uint32)
+
 	// See [WideRescale] and [WideSum].
 	rescaleWide func(dst []int16, high, low, table []int32, period int, lo, hi int32)
 	addWide     func(dst, x, y []int16, constants []int32, lo, hi int32)

@@ -46,14 +46,3 @@ func Cosines(rows, bands int) (matrix []float32) {
 	}
 	return matrix
 }
-
-// Kernel returns the real (part 0) or the imaginary part of a window times a transform, as samples × bins.
-func Kernel(window []float32, size, part int) (matrix []float32) {
-	turns := unitTwiddles(size)
-	for t, w := range window {
-		for k := range size/2 + 1 {
-			matrix = append(matrix, w*turns[t*k%size*2+part]*float32(1-2*part))
-		}
-	}
-	return matrix
-}

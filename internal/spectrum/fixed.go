@@ -57,7 +57,7 @@ func (f *Fixed) Headroom() int {
 		return bits.Len(uint(f.Length - 1))
 	}
 	// A transform gains twice its size, and each multiplication halves.
-	return bits.Len(uint(f.Size-1)) + 1 - multiplications(Radices(f.Size))
+	return bits.Len(uint(f.Size-1)) + 1 - multiplications(f.Size)
 }
 
 // CosineShift is the bits that a sum of logarithms times Cosines loses.

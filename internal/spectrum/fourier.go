@@ -3,26 +3,12 @@ package spectrum
 import (
 	"math"
 	"slices"
-)
 
-// A number is what a transform computes in.
-type number interface{ int32 | float32 }
+	"github.com/go-qat/qat/internal/kernel"
+)
 
 // One is 1 in a window, a twiddle factor or a weight of a [Fixed].
 const One = math.MaxInt16
-
-// times returns x×w, and for integers x×w / 2^16, rounded down.
-func times[T number](x, w T) T {
-	if T(1)/2 != 0 {
-		return x * w
-	}
-	return T(int64(x) * int64(w) >> 16)
-}
-
-// rotate multiplies re + i×im by cos − i×sin.
-func rotate[T number](re, im, cos, sin T) (T, T) {
-	return times(re, cos) + times(im, sin), times(im, cos) - times(re, sin)
-}
 
 // Radices returns the stages of a transform of an even size. Their product is half of it.
 func Radices(size int) (radices []int) {
@@ -41,9 +27,18 @@ func Radices(size int) (radices []int) {
 	return radices
 }
 
+// multiplications returns how many times a value is multiplied on its way through a transform:
+// in each stage but a first one of an even radix, and in the split.
+func multiplications(size int) int {
+	if size%4 == 0 {
+		return len(Radices(size))
+	}
+	return len(Radices(size)) + 1
+}
+
 // Twiddles returns the cosine and the sine of 2πk / size for each k below size, in units of 1 / [One].
-func Twiddles(size int) []int16 {
-	return twiddles(size, func(v float64) int16 { return int16(math.Round(One*v + 0x1p-20)) }) // cos π/3 is a tie
+func Twiddles(size int) []int32 {
+	return twiddles(size, func(v float64) int32 { return int32(math.Round(One*v + 0x1p-20)) }) // cos π/3 is a tie
 }
 
 // unitTwiddles is [Twiddles] in float32.
@@ -51,7 +46,7 @@ func unitTwiddles(size int) []float32 {
 	return twiddles(size, func(v float64) float32 { return float32(v) })
 }
 
-func twiddles[T int16 | float32](size int, round func(float64) T) (pairs []T) {
+func twiddles[T kernel.Real](size int, round func(float64) T) (pairs []T) {
 	for k := range size {
 		sin, cos := math.Sincos(2 * math.Pi * float64(k) / float64(size))
 		pairs = append(pairs, round(cos), round(sin))
@@ -59,113 +54,135 @@ func twiddles[T int16 | float32](size int, round func(float64) T) (pairs []T) {
 	return pairs
 }
 
-// A fourier transforms size real numbers, as half as many complex ones, by Stockham's algorithm.
-// Complex numbers are pairs in a slice.
-type fourier[T number] struct {
-	size     int
-	radices  []int
+// A fourier gives twice the transform of some real numbers. It takes them as half as many complex
+// ones, which start with the real parts of all and then the imaginary ones. It works in place, and
+// keeps track of where each result lies.
+type fourier[T kernel.Real] struct {
+	stages   []stage
+	bins     []place // of the result, in which those from a quarter of the size on are conjugated
 	twiddles []T
 }
 
-// transform returns the size/2 + 1 bins of x in one of x and spare, which both have size + 2 elements.
-func (f *fourier[T]) transform(x, spare []T) []T {
-	done := 1 // the length of the transforms so far
-	for _, radix := range f.radices {
-		run := f.size / done / radix
-		switch {
-		case done == 1 && radix == 2:
-			first2(spare, x, run)
-		case done == 1 && radix == 4:
-			first4(spare, x, run)
-		case radix == 4:
-			f.stage4(spare, x, done, run)
-		default:
-			f.stage(spare, x, radix, done, run)
+// A stage joins each radix transforms into one. It has a place for each of their frequencies,
+// where the transforms lie one after the other.
+type stage struct {
+	radix, run int // run is the rows of one transform's part
+	in, out    []place
+}
+
+func newFourier[T kernel.Real](twiddles []T) *fourier[T] {
+	f, n := &fourier[T]{twiddles: twiddles}, len(twiddles)/4
+	places, spare := []place{{0, n}}, 2*n // an odd radix writes to the other half
+	for _, radix := range Radices(2 * n) {
+		done := len(places)
+		s := stage{radix: radix, run: n / done / radix, in: places, out: make([]place, done*radix)}
+		for k, p := range places {
+			for q := range radix {
+				s.out[k+q*done] = p.after(q * s.run)
+				if radix%2 == 1 {
+					s.out[k+q*done] = place{spare, spare + n}.after((k + q*done) * s.run)
+				}
+			}
+			if radix == 4 {
+				x1, x2, x3 := p.after(s.run), p.after(2*s.run), p.after(3*s.run)
+				s.out[k+done], s.out[k+2*done], s.out[k+3*done] = place{x2.re, x3.re}, x1, place{x3.im, x2.im}
+			}
 		}
-		x, spare, done = spare, x, done*radix
+		if radix%2 == 1 {
+			spare = 2*n - spare
+		}
+		f.stages, places = append(f.stages, s), s.out
+	}
+
+	// The split takes the first frequency twice, and the middle one too. Their copies come last.
+	f.bins = append(slices.Clone(places), place{4 * n, 4*n + 1})
+	f.stages = append(f.stages, stage{in: slices.Clone(f.bins)})
+	for k := range n/2 + 1 {
+		a, b := f.pair(k)
+		f.bins[k], f.bins[n-k] = b, place{a.im, a.re}
+	}
+	return f
+}
+
+// rows returns how many a block needs.
+func (f *fourier[T]) rows() int { return len(f.twiddles) + 4 }
+
+// pair returns the places of the two frequencies from which the split makes bin k and its mirror image.
+func (f *fourier[T]) pair(k int) (a, b place) {
+	in := f.stages[len(f.stages)-1].in
+	n := len(in) - 1
+	if 2*k == n {
+		return in[k], place{4*n + 2, 4*n + 3}
+	}
+	return in[k], in[n-k]
+}
+
+// turns returns the twiddle factors j and k.
+func (f *fourier[T]) turns(j, k int) [4]T {
+	return [4]T{f.twiddles[2*j], f.twiddles[2*j+1], f.twiddles[2*k], f.twiddles[2*k+1]}
+}
+
+func (f *fourier[T]) transform(x block[T]) {
+	for _, s := range f.stages[:len(f.stages)-1] {
+		switch s.radix {
+		case 2:
+			kernel.SumAndDifference(x.operands(s.out[0], s.out[1], s.run))
+		case 4:
+			f.stage4(x, s)
+		default:
+			f.oddStage(x, s)
+		}
 	}
 	f.split(x)
-	return x
 }
 
-// first2 is a first stage of radix 2, which needs no twiddle factors.
-func first2[T number](y, x []T, run int) {
-	x0, x1, y0, y1 := x[:run], x[run:][:run], y[:run], y[run:][:run]
-	for i := range x0 {
-		y0[i], y1[i] = x0[i]+x1[i], x0[i]-x1[i]
+func (f *fourier[T]) stage4(x block[T], s stage) {
+	// join sets a to their sum and b to their difference, after turning each by so many twiddle factors.
+	join := func(a, b place, turnA, turnB int) {
+		aRe, aIm, bRe, bIm := x.operands(a, b, s.run)
+		if len(s.in) == 1 {
+			kernel.SumAndDifference(aRe, aIm, bRe, bIm)
+			return
+		}
+		w := f.turns(turnA, turnB)
+		kernel.Butterfly(aRe, aIm, bRe, bIm, &w)
+	}
+	for k, x0 := range s.in {
+		x1, x2, x3, turn := x0.after(s.run), x0.after(2*s.run), x0.after(3*s.run), 2*k*s.run
+		join(x0, x2, 0, 2*turn)
+		join(x1, x3, turn, 3*turn)
+		kernel.SumAndDifference(x.operands(x0, x1, s.run))
+		// This gives x2 − i×x3 and x2 + i×x3, with their parts scattered.
+		kernel.SumAndDifference(x.operands(x2, place{x3.im, x3.re}, s.run))
 	}
 }
 
-// first4 is a first stage of radix 4, which needs no twiddle factors.
-func first4[T number](y, x []T, run int) {
-	x0, x1, x2, x3 := x[:run], x[run:][:run], x[2*run:][:run], x[3*run:][:run]
-	y0, y1, y2, y3 := y[:run], y[run:][:run], y[2*run:][:run], y[3*run:][:run]
-	for im := 1; im < len(x0); im += 2 {
-		re := im - 1
-		y0[re], y2[re], y1[re], y3[re] = butterfly(x0[re], x2[re], x1[re]+x3[re], x1[im]-x3[im])
-		y0[im], y2[im], y1[im], y3[im] = butterfly(x0[im], x2[im], x1[im]+x3[im], x3[re]-x1[re])
-	}
-}
-
-// butterfly returns a + c ± sum and a − c ± difference, which are one part of a transform of four points.
-func butterfly[T number](a, c, sum, difference T) (y0, y2, y1, y3 T) {
-	return a + c + sum, a + c - sum, a - c + difference, a - c - difference
-}
-
-// stage4 is a later stage of radix 4.
-func (f *fourier[T]) stage4(y, x []T, done, run int) {
-	one, quarter := f.twiddles[0], done*run
-	for k := range done {
-		at := k * run
-		w1, w2, w3 := f.twiddles[2*at:][:2], f.twiddles[4*at:][:2], f.twiddles[6*at:][:2]
-		x0, x1, x2, x3 := x[4*at:][:run], x[4*at+run:][:run], x[4*at+2*run:][:run], x[4*at+3*run:][:run]
-		y0, y1, y2, y3 := y[at:][:run], y[at+quarter:][:run], y[at+2*quarter:][:run], y[at+3*quarter:][:run]
-		for im := 1; im < len(x0); im += 2 {
-			re := im - 1
-			re1, im1 := rotate(x1[re], x1[im], w1[0], w1[1])
-			re2, im2 := rotate(x2[re], x2[im], w2[0], w2[1])
-			re3, im3 := rotate(x3[re], x3[im], w3[0], w3[1])
-			y0[re], y2[re], y1[re], y3[re] = butterfly(times(x0[re], one), re2, re1+re3, im1-im3)
-			y0[im], y2[im], y1[im], y3[im] = butterfly(times(x0[im], one), im2, im1+im3, re3-re1)
+// oddStage computes out[k] = Σ_j in[k mod len(in)][j] × exp(−2πi × j×k / len(out)).
+func (f *fourier[T]) oddStage(x block[T], s stage) {
+	for k, y := range s.out {
+		clear(x.rows(y.re, s.run))
+		clear(x.rows(y.im, s.run))
+		for j := range s.radix {
+			yRe, yIm, xRe, xIm := x.operands(y, s.in[k%len(s.in)].after(j*s.run), s.run)
+			w := f.turns(j*k%len(s.out)*2*s.run, 0)
+			kernel.AddRotated(yRe, yIm, xRe, xIm, &w)
 		}
 	}
 }
 
-// stage joins each radix transforms of the length done. A run is the elements that share twiddle factors:
-//
-//	y[k][i] = Σ_j x[k mod done][j][i] × exp(−2πi × j×k / (done×radix))
-func (f *fourier[T]) stage(y, x []T, radix, done, run int) {
-	for k := range done * radix {
-		for i := 0; i < run; i += 2 {
-			var re, im T
-			for j, turn := 0, 0; j < radix; j, turn = j+1, (turn+k*run)%f.size {
-				z, w := x[(k%done*radix+j)*run+i:][:2], f.twiddles[2*turn:][:2]
-				// In a difference the errors of rounding down cancel, and do not add up over a large radix.
-				re += times(z[0], w[0]) - times(-z[1], w[1])
-				im += times(z[1], w[0]) - times(z[0], w[1])
-			}
-			y[k*run+i], y[k*run+i+1] = re, im
+// split turns the transform of the pairs into that of the real numbers.
+func (f *fourier[T]) split(x block[T]) {
+	n := len(f.bins) - 1
+	for k := range n/2 + 1 {
+		a, b := f.pair(k)
+		if k == 0 || 2*k == n {
+			copy(x.rows(b.re, 1), x.rows(a.re, 1))
+			copy(x.rows(b.im, 1), x.rows(a.im, 1))
 		}
+		// This leaves the transform of the even samples in b, and that of the odd ones in a, its parts swapped.
+		kernel.SumAndDifference(x.operands(place{b.re, a.im}, place{a.re, b.im}, 1))
+		evenRe, evenIm, oddRe, oddIm := x.operands(b, place{a.im, a.re}, 1)
+		w := f.turns(0, k)
+		kernel.Butterfly(evenRe, evenIm, oddRe, oddIm, &w)
 	}
-}
-
-// split turns the transform of the pairs into twice that of the real numbers, in place.
-func (f *fourier[T]) split(z []T) {
-	one := f.twiddles[0]
-	z[f.size], z[f.size+1] = z[0], z[1]
-	for k := 0; k <= f.size/2; k += 2 {
-		a, b, w := z[k:][:2], z[f.size-k:][:2], f.twiddles[k:][:2]
-		evenRe, evenIm := times(a[0]+b[0], one), times(a[1]-b[1], one)
-		oddRe, oddIm := rotate(a[1]+b[1], b[0]-a[0], w[0], w[1])
-		a[0], a[1] = evenRe+oddRe, evenIm+oddIm
-		b[0], b[1] = evenRe-oddRe, oddIm-evenIm
-	}
-}
-
-// multiplications returns how many times a value is multiplied on its way through a transform.
-func multiplications(radices []int) int {
-	if len(radices) > 0 && radices[0]%2 == 0 {
-		return len(radices)
-	}
-	return len(radices) + 1
 }

@@ -81,45 +81,11 @@ func (s *Spec) setTransform(f *Fixed) (step float64) {
 	}
 	if window != nil {
 		f.Window, step = normalized(window)
-		gain := 2 * math.Pow(One/0x1p16, float64(multiplications(Radices(s.Size))))
+		gain := 2 * math.Pow(One/0x1p16, float64(multiplications(s.Size)))
 		return math.Ldexp(step/gain, f.Headroom())
 	}
-	rows := make([]float32, 2*s.Bins()*s.Length)
-	for part, matrix := range s.Kernels {
-		for i, w := range matrix {
-			rows[(i%s.Bins()*2+part)*s.Length+i/s.Bins()] = w
-		}
-	}
-	f.Kernels, step = normalized(rows)
+	f.Kernels, step = normalized(s.kernelRows())
 	return math.Ldexp(step, f.Headroom())
-}
-
-// windowOfKernels returns the window that the kernels were made from, or nil if they have been trained since.
-func (s *Spec) windowOfKernels() []float32 {
-	if s.Length > s.Size {
-		return nil
-	}
-	turns, window := unitTwiddles(s.Size), make([]float32, s.Length)
-	each := func(t int, visit func(weight, basis float64)) {
-		for part, matrix := range s.Kernels {
-			for k := 0; k < s.Bins() && matrix != nil; k++ {
-				visit(float64(matrix[t*s.Bins()+k]), float64(turns[t*k%s.Size*2+part])*float64(1-2*part))
-			}
-		}
-	}
-	var worst, peak float64
-	for t := range window {
-		var product, squares float64
-		each(t, func(weight, basis float64) { product, squares = product+weight*basis, squares+basis*basis })
-		fitted := product / max(squares, 1e-3) // a row of sines can be all zeros
-		each(t, func(weight, basis float64) { worst = max(worst, math.Abs(weight-fitted*basis)) })
-		window[t], peak = float32(fitted), max(peak, math.Abs(fitted))
-	}
-	// Keras works out its angles, of up to π × Length, in float32.
-	if !(worst <= peak*float64(s.Length)*0x1p-20) {
-		return nil
-	}
-	return window
 }
 
 // setBands sets the bands, and returns what an energy's step is in those of a power.

@@ -2,7 +2,9 @@ package spectrum
 
 import (
 	"math"
+	"math/bits"
 
+	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/internal/parallel"
 )
 
@@ -13,78 +15,54 @@ const Pivot = 46 * Octave
 // An Integer computes the features of a [Fixed]. It is safe for concurrent use.
 type Integer struct {
 	*Fixed
-	channels, frames, headroom int
-	fourier                    fourier[int32]
+	transform *transform[int16, int32]
 }
 
 // Integer prepares the features for an input of a valid shape.
 func (f *Fixed) Integer(in []int) *Integer {
-	r := &Integer{Fixed: f, channels: in[1], frames: f.Frames(in[0]), headroom: f.Headroom()}
-	r.fourier = fourier[int32]{size: f.Size, radices: Radices(f.Size)}
-	for _, w := range Twiddles(f.Size) {
-		r.fourier.twiddles = append(r.fourier.twiddles, int32(w))
+	t := newTransform[int16, int32](f.Framing, in)
+	if len(f.Window) == 0 {
+		f.byKernels(t)
+		return &Integer{f, t}
 	}
-	return r
+	window, shift := make([]int32, f.Length), 16-f.Headroom()
+	for i, w := range f.Window {
+		window[i] = int32(w) << shift
+	}
+	t.byFourier(window, Twiddles(f.Size))
+	return &Integer{f, t}
 }
 
 // Run sets y to the features of one signal. They are codes less the zero point, saturated at lo and hi.
-func (r *Integer) Run(y []int32, x []int16, lo, hi int32, s *parallel.Scratch) {
+func (r *Integer) Run(y []int32, signal []int16, lo, hi int32, s *parallel.Scratch) {
 	defer s.Release(s.Mark())
-	buffer := parallel.Borrow[int16](s, r.Length)
-	a, b := parallel.Borrow[int32](s, 2*r.Bins()), parallel.Borrow[int32](s, 2*r.Bins())
-	powers, levels := parallel.Borrow[int64](s, r.Bins()), parallel.Borrow[int32](s, r.Bands())
-	for row, n := 0, r.Features(); row < r.frames*r.channels; row++ {
-		bins := r.transform(a, b, cut(r.Framing, buffer, x, row/r.channels, row%r.channels, r.channels))
-		features := y[row*n:][:n]
+	t, bins, n := r.transform, r.Bins(), r.Features()
+	x, powers := parallel.Borrow[int32](s, t.rows*lanes), parallel.Borrow[int64](s, lanes*bins)
+	levels := parallel.Borrow[int32](s, r.Bands())
+	for first := 0; first < t.count; first += lanes {
+		frames := t.block(x, signal, first, s)
 		if r.Form == Parts {
-			for k := range n / 2 {
-				features[k], features[n/2+k] = bins[2*k], bins[2*k+1]
-			}
+			t.parts(y[first*n:], x, frames)
 			continue
 		}
-		r.powers(powers, bins)
-		r.logarithms(levels, powers)
-		r.mix(features, levels)
+		square(powers, x, t.bins)
+		r.raise(powers[:frames*bins])
+		for i := range frames {
+			r.logarithms(levels, powers[i*bins:][:bins])
+			r.mix(y[(first+i)*n:][:n], levels)
+		}
 	}
 	r.finish(y, int64(lo), int64(hi))
 }
 
-// transform returns the bins of a frame, in a or b.
-func (r *Integer) transform(a, b []int32, frame []int16) []int32 {
-	if len(r.Window) == 0 {
-		for i := range a {
-			a[i] = int32(dot(frame, r.Kernels[i*r.Length:]) >> r.headroom)
-		}
-		return a
-	}
-	window, windowed, shift := r.Window[:len(frame)], a[:len(frame)], r.headroom&31
-	for i, sample := range frame {
-		windowed[i] = int32(sample) * int32(window[i]) >> shift
-	}
-	clear(a[len(frame):])
-	return r.fourier.transform(a, b)
-}
-
-func dot[T int16 | int32](x []T, weights []int16) (sum int64) {
-	weights = weights[:len(x)]
-	for i, v := range x {
-		sum += int64(v) * int64(weights[i])
-	}
-	return sum
-}
-
-// powers sets that of each bin, raised to the exponent.
-func (r *Integer) powers(powers []int64, bins []int32) {
-	for k := range powers {
-		re, im := int64(bins[2*k]), int64(bins[2*k+1])
-		powers[k] = re*re + im*im
-	}
+// raise raises each power to the exponent.
+func (r *Integer) raise(powers []int64) {
 	if r.Exponent == Octave {
 		return
 	}
 	for k, power := range powers {
 		if power != 0 {
-			powers[k] = int64(exp2(Pivot + times(log2(uint64(power))-Pivot, r.Exponent)))
+			powers[k] = int64(exp2(Pivot + kernel.Times(log2(uint64(power))-Pivot, r.Exponent)))
 		}
 	}
 }
@@ -113,17 +91,23 @@ func weigh(powers []int64, weights []int16) uint64 {
 	var high, low uint64
 	weights = weights[:len(powers)]
 	for i, power := range powers {
-		high += uint64(power) >> 32 * uint64(weights[i])
-		low += uint64(uint32(power)) * uint64(weights[i])
+		upper, lower := bits.Mul64(uint64(power), uint64(weights[i]))
+		lower, carry := bits.Add64(low, lower, 0)
+		high, _ = bits.Add64(high, upper, carry)
+		low = lower
 	}
-	return high<<17 + low>>15
+	return high<<49 | low>>15
 }
 
 // mix sets the features to the logarithms, or to their products with the cosines.
 func (r *Integer) mix(features, levels []int32) {
 	copy(features, levels)
 	for i := 0; i < len(features) && len(r.Cosines) > 0; i++ {
-		features[i] = int32(dot(levels, r.Cosines[i*len(levels):]) >> CosineShift)
+		var sum int64
+		for b, cosine := range r.Cosines[i*len(levels):][:len(levels)] {
+			sum += int64(levels[b]) * int64(cosine)
+		}
+		features[i] = int32(sum >> CosineShift)
 	}
 }
 
