@@ -9,6 +9,7 @@ import (
 
 	"gorgonia.org/tensor"
 
+	"github.com/go-qat/qat/convert/csource"
 	"github.com/go-qat/qat/integer"
 )
 
@@ -27,6 +28,13 @@ type Options struct {
 	// Origin is the [quantizeml.Origin] of the model that was frozen, if it has one.
 	// It is what an .h5 file then holds. Other formats leave it out.
 	Origin []byte
+}
+
+// source returns the options of a C or C++ file with the given name.
+func (o Options) source(name string) csource.Options {
+	return csource.Options{
+		Name: name, Scratch: o.Scratch, TestVectors: o.TestVectors, Classes: o.Classes, Remarks: o.Remarks,
+	}
 }
 
 // Paths returns the files that exporting to path writes, itself first.
@@ -100,10 +108,13 @@ func (f Format) accepts(m *integer.Model, o Options) error {
 	if err := f.Check(m.Target); err != nil {
 		return err
 	}
+	unsigned := slices.ContainsFunc(m.Inputs, func(t *integer.Tensor) bool { return t.Unsigned })
 	switch {
 	case !f.emulated && emulated(m) != nil:
 		return fmt.Errorf("a kmodel that was read computes as only the K210 does, which a %s file cannot hold: "+
 			"export the quantized Keras model instead", f.Extension)
+	case unsigned && (!f.RawInput || o.FloatIO):
+		return fmt.Errorf("a %s file with these options cannot take unsigned inputs", f.Extension)
 	case o.FloatIO && !f.FloatIO:
 		return fmt.Errorf("a %s file cannot have float inputs and outputs", f.Extension)
 	case o.Scratch != 0 && !f.Scratch:

@@ -7,9 +7,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 )
 
-// A File is an output that is ready to be written.
+// A File is an output that is ready to be written. One whose Path ends in a
+// separator is a new folder, for the files that follow it.
 type File struct {
 	Path string
 	Data []byte
@@ -17,9 +19,22 @@ type File struct {
 
 // WriteFiles writes files that belong together. None replaces an older file
 // until all are whole on the disk, so a full disk leaves everything as it was.
-func WriteFiles(files ...File) error {
+func WriteFiles(files ...File) (err error) {
+	var folders []string
+	defer func() {
+		for i := len(folders) - 1; i >= 0 && err != nil; i-- {
+			err = errors.Join(err, os.Remove(folders[i]))
+		}
+	}()
 	var drafts []draft
 	for _, f := range files {
+		if strings.HasSuffix(f.Path, string(filepath.Separator)) {
+			if err := os.Mkdir(f.Path, 0o777); err != nil {
+				return errors.Join(err, discard(drafts...))
+			}
+			folders = append(folders, f.Path)
+			continue
+		}
 		d, err := newDraft(f)
 		if err != nil {
 			return errors.Join(err, discard(drafts...))

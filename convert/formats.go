@@ -26,6 +26,12 @@ type Format struct {
 	Extension string
 	// FloatIO and Scratch say whether it takes these [Options].
 	FloatIO, Scratch bool
+	// RawInput says whether it holds the models of [integer.Model.WithRawInputs].
+	RawInput bool
+	// NoSoftmax says that a model must end at its logits, as by [WithoutSoftmax].
+	NoSoftmax bool
+	// Special says that it serves one tool, so that a target's exports are listed and tried without it.
+	Special bool
 
 	targets  []string // whose models it can hold; nil for all
 	header   string   // the extension of a second file, if it has one; test vectors then go into the first
@@ -57,6 +63,7 @@ type output struct {
 
 var formats = []Format{{
 	Extension: ".tflite",
+	RawInput:  true,
 	FloatIO:   true,
 	devices:   map[string]review{"arc": csource.ReviewMLI},
 	targets:   tflite.Targets(),
@@ -76,6 +83,7 @@ var formats = []Format{{
 	},
 }, {
 	Extension: ".onnx",
+	RawInput:  true,
 	FloatIO:   true,
 	targets:   onnx.Targets(),
 	write: func(out output, m *integer.Model, o Options) error {
@@ -88,12 +96,11 @@ var formats = []Format{{
 	runtimes: []string{"ONNX Runtime"},
 }, {
 	Extension: ".c",
+	RawInput:  true,
 	Scratch:   true,
 	header:    ".h",
 	write: func(out output, m *integer.Model, o Options) error {
-		return csource.Write(out, out.header, m, csource.Options{
-			Name: out.name, Scratch: o.Scratch, TestVectors: o.TestVectors, Classes: o.Classes, Remarks: o.Remarks,
-		})
+		return csource.Write(out, out.header, m, o.source(out.name))
 	},
 	runtimes: []string{"C99 (GCC for x86-64, Cortex-M and AVR)"},
 	memory: func(m *integer.Model) (flash, ram int, err error) {
@@ -123,6 +130,7 @@ var formats = []Format{{
 	},
 }, {
 	Extension: ".npz",
+	RawInput:  true,
 	write:     func(out output, m *integer.Model, _ Options) error { return npz.Write(out, m) },
 	read: func(path string, _ OpenOptions) (Opened, error) {
 		m, err := npz.Read(path)
@@ -141,6 +149,21 @@ var formats = []Format{{
 	},
 	runtimes:      []string{"QuantizeML"},
 	softmaxCaveat: "QuantizeML computes a softmax in float",
+}, microFormat(".cc"), microFormat(".cpp"), {
+	Extension: ".qonnx",
+	RawInput:  true,
+	NoSoftmax: true,
+	Special:   true,
+	targets:   onnx.Targets(),
+	write:     func(out output, m *integer.Model, _ Options) error { return onnx.WriteQONNX(out, m) },
+	exactness: func(m *integer.Model) ([]string, string) {
+		beyond := onnx.BeyondHLS4ML(m)
+		if beyond == nil {
+			return []string{"qonnx", "hls4ml's C++"}, ""
+		}
+		return []string{"qonnx"}, fmt.Sprintf("hls4ml does not convert the layers %q", beyond)
+	},
+	memory: func(*integer.Model) (flash, ram int, err error) { return 0, 0, nil },
 }}
 
 // Formats returns every format that [Export] writes.
@@ -176,7 +199,7 @@ func (f Format) Check(target string) error {
 	if err != nil || f.holds(t) {
 		return err
 	}
-	exports := Extensions(func(other Format) bool { return other.holds(t) })
+	exports := Extensions(func(other Format) bool { return other.holds(t) && !other.Special })
 	return fmt.Errorf("the %s target exports to %s; %s needs the target %s",
 		t.Name(), strings.Join(exports, ", "), f.Extension, strings.Join(f.targets, " or "))
 }

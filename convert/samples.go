@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"slices"
 
 	"gorgonia.org/tensor"
 
@@ -71,7 +72,12 @@ func writeVectors(w io.Writer, m *integer.Model, codes []tensor.Tensor) error {
 	if err != nil {
 		return fmt.Errorf("test vectors: %w", err)
 	}
-	s.Inputs = reals(m.Inputs, codes)
+	s.Inputs, s.InputCodes = reals(m.Inputs, codes), slices.Clone(codes)
+	for i, t := range m.Inputs {
+		if t.Unsigned {
+			s.InputCodes[i] = integer.Unsign(codes[i])
+		}
+	}
 	return s.Write(w)
 }
 

@@ -155,3 +155,13 @@ func bytesOf(t tensor.Tensor) []byte {
 	dense := tensor.Materialize(t).(*tensor.Dense)
 	return dense.Raw
 }
+
+// Unsign returns a batch of int8 codes as the device passes them to an Unsigned input.
+func Unsign(codes tensor.Tensor) tensor.Tensor {
+	signed := tensor.Materialize(codes).(*tensor.Dense).Int8s()
+	bytes := make([]uint8, len(signed))
+	for i, code := range signed {
+		bytes[i] = uint8(code) + 128
+	}
+	return tensor.New(tensor.WithShape(codes.Shape()...), tensor.WithBacking(bytes))
+}

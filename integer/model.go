@@ -21,6 +21,9 @@ type Model struct {
 	States []State
 	// Losses is what the model was trained with, as JSON, so that its files score as it does. It may be empty.
 	Losses string
+	// InputScaling is what was done to the data before it reached the inputs. The model does not apply
+	// it, until [Model.WithRawInputs] folds it in.
+	InputScaling quantizers.InputScaling
 	// Compact has the C export save RAM, at some cost in speed.
 	Compact bool
 	// MaxRAM, if not zero, has the C export save only what it must to fit so many bytes. No file keeps it.
@@ -58,6 +61,8 @@ type Tensor struct {
 	// Clipped notes that the float model limits the tensor from above, even if
 	// that is beyond Max.
 	Clipped bool
+	// Unsigned marks an input of Int8 that the device passes as a uint8, 128 higher than its code.
+	Unsigned bool
 	// Constant holds the codes of a tensor that no layer computes.
 	Constant []int32
 }
@@ -146,6 +151,9 @@ func (m *Model) Validate() error {
 	if len(m.Inputs) == 0 || len(m.Outputs) == 0 {
 		return errors.New("want a model with inputs and outputs")
 	}
+	if err := m.InputScaling.Validate(); err != nil {
+		return err
+	}
 	kept, next := m.stateTensors()
 	for _, t := range slices.Concat(m.Inputs, kept) {
 		if err := define(t); err != nil {
@@ -196,6 +204,8 @@ func (t *Tensor) validate() error {
 	case t.Type > Int32 || t.Min > t.Max || min(t.Min, t.Zero) < lo || max(t.Max, t.Zero) > hi:
 		return fmt.Errorf("tensor %q: codes %d to %d with zero at %d do not fit an %v",
 			t.Name, t.Min, t.Max, t.Zero, t.Type)
+	case t.Unsigned && t.Type != Int8:
+		return fmt.Errorf("tensor %q: want an unsigned tensor to be of bytes, got %v", t.Name, t.Type)
 	case t.Constant != nil && len(t.Constant) != t.Size():
 		return fmt.Errorf("tensor %q: want %d codes, got %d", t.Name, t.Size(), len(t.Constant))
 	case t.Constant != nil && (slices.Min(t.Constant) < lo || slices.Max(t.Constant) > hi):

@@ -39,6 +39,9 @@ func encodeModel(m *layers.Model, s standIns, h5 bool) (object, error) {
 	if err == nil && m.Network().States != nil {
 		root[statesKey] = m.Network().States
 	}
+	if err == nil && !m.InputScaling.IsZero() {
+		root[scalingKey] = m.InputScaling
+	}
 	return root, err
 }
 

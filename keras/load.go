@@ -223,6 +223,9 @@ func (c *contents) model(o Options) (*layers.Model, error) {
 		}
 	}
 	m.Compiled = d.compiled(c, root, m)
+	if m.InputScaling, err = decodeScaling(root); err != nil {
+		return nil, err
+	}
 	switch {
 	case c.widths != nil:
 		m, err = layers.Quantize(m, *c.widths)

@@ -32,7 +32,7 @@ func (m *Model) rebuild(quantizing bool) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	clone.Compiled = m.Compiled.clone()
+	clone.Compiled, clone.InputScaling = m.Compiled.clone(), m.InputScaling
 	return clone, nil
 }
 

@@ -21,6 +21,9 @@ type Model struct {
 	*Base
 	// Compiled is the loss and the optimizer that the model was saved with.
 	Compiled Compiled
+	// InputScaling is what was done to the data before it reached the inputs. It is saved and frozen
+	// with the model, which does not apply it.
+	InputScaling quantizers.InputScaling
 	// History has each metric of the last training by epoch, under Keras's names
 	// such as "loss" and "val_accuracy". It is saved, and dropped by [Quantize].
 	History map[string][]float64

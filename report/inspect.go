@@ -164,7 +164,7 @@ type Verdict struct {
 func TryExports(m *integer.Model) Verdict {
 	v := Verdict{m.Target, []string{}, []string{}}
 	for _, f := range convert.Formats() {
-		if f.Check(m.Target) != nil {
+		if f.Special || f.Check(m.Target) != nil {
 			continue
 		}
 		if _, err := f.Encode(m, "model"+f.Extension, convert.Options{}); err != nil {

@@ -2,6 +2,7 @@ package train
 
 import (
 	"encoding/json"
+	"slices"
 
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/graph"
@@ -20,6 +21,8 @@ type Ports struct {
 	Regression []bool
 	// Stateful says that the model keeps state, and so takes [data.Recordings].
 	Stateful bool
+	// Softmax says that some output is that of a softmax.
+	Softmax bool
 }
 
 // PortsOf returns those of a model.
@@ -40,6 +43,7 @@ func FrozenPorts(m *integer.Model) Ports {
 
 func newPorts(inputs []data.Field, outputs []output, stateful bool) Ports {
 	p := Ports{Inputs: inputs, Outputs: fieldsOf(outputs), Stateful: stateful}
+	p.Softmax = slices.ContainsFunc(outputs, func(out output) bool { return out.activation == "softmax" && !out.cut })
 	for _, out := range outputs {
 		loss, err := losses.New(out.saved, nil)
 		if err != nil && out.activation == "" && out.Size() > 1 { // logits, or measurements

@@ -17,18 +17,20 @@ type dataFlags struct {
 	path    string
 	options data.Options
 	scaling scaling
+	cmd     *cobra.Command
 
-	outputs []string // which must not replace a file that the data turns out to have
-	raw     data.Set // the splits that are in use, before their scaling
+	scalingFrom string   // the model that gave the scaling, if no flag did
+	outputs     []string // which must not replace a file that the data turns out to have
+	raw         data.Set // the splits that are in use, before their scaling
 }
 
 // dataFlagNames are the flags that mean nothing without --data.
 var dataFlagNames = []string{
-	"test-data", "input-scale", "input-offset", "label", "columns", "window", "stride", "sample-rate",
+	"test-data", "label", "columns", "window", "stride", "sample-rate",
 }
 
 func (f *dataFlags) register(cmd *cobra.Command) {
-	f.scaling = scaling{numbers{1}, numbers{0}}
+	f.cmd, f.scaling = cmd, scaling{numbers{1}, numbers{0}}
 	flags := cmd.Flags()
 	flags.StringVar(&f.path, "data", "",
 		"`PATH` of the data: an .npz, .npy, IDX, CSV or WAV file, or a folder of images, WAV or CSV files")
@@ -127,6 +129,9 @@ const labelHint = "--label names the CSV column, the array or the file that has 
 
 // announce shows the orders that the data has settled, which must be the model's.
 func (f *dataFlags) announce(c *console, m *model) {
+	if f.scalingFrom != "" {
+		c.progressf("inputs: %v, as %s was saved; --input-scale 1 takes the data as it is", f.scaling, f.scalingFrom)
+	}
 	if f.raw.Columns != nil {
 		c.progressf("columns: %s", listText(f.raw.Columns))
 	}
@@ -163,10 +168,6 @@ func (f *dataFlags) remarks() (lines []string) {
 	rate := f.sampleRate()
 	if rate > 0 {
 		lines = append(lines, fmt.Sprintf("The data is sound at %d Hz, whose full scale is from -1 to 1", rate))
-	}
-	if !f.scaling.isIdentity() {
-		lines = append(lines, fmt.Sprintf("The model takes the data's values times %v, plus %v",
-			f.scaling.scales, f.scaling.offsets))
 	}
 	return lines
 }

@@ -64,6 +64,9 @@ func (j *job) open(path string, float bool) (err error) {
 	if j.model, err = j.modelFlags.load(path, &j.data); err != nil {
 		return err
 	}
+	if err := j.outputs.checkSoftmax(j.model); err != nil {
+		return err
+	}
 	if float {
 		return j.outputs.checkTarget("")
 	}
@@ -174,6 +177,11 @@ func (j *job) quantized() (*layers.Model, error) {
 // encode prepares the outputs, with what the data says about the model's inputs and outputs.
 func (j *job) encode(ctx context.Context, vectors data.Source) ([]output, error) {
 	j.outputs.remarks, j.outputs.classes = j.data.remarks(), j.data.raw.Classes
+	j.outputs.budget = j.budget
+	j.outputs.sound = j.data.sampleRate() > 0 || j.model.ports().Inputs[0].SampleRate > 0
+	if err := j.model.setScaling(j.data.scaling); err != nil {
+		return nil, err
+	}
 	given := j.data.options.Classes
 	if given != nil {
 		j.outputs.classes = given

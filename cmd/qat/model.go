@@ -62,7 +62,7 @@ type model struct {
 	maxRAM int // the budget of its C, or 0
 }
 
-// load reads a model. Sizes that it leaves open are taken from d, if that is not nil.
+// load reads a model. If d is not nil, it gives the sizes that the model leaves open, and takes the model's scaling.
 func (f *modelFlags) load(path string, d *dataFlags) (*model, error) {
 	states, err := parseStates(f.states)
 	if err != nil {
@@ -71,6 +71,9 @@ func (f *modelFlags) load(path string, d *dataFlags) (*model, error) {
 	m, err := f.open(path, d, states)
 	if err != nil {
 		return nil, err
+	}
+	if d != nil {
+		d.adoptScaling(m)
 	}
 	return m, m.keep(states)
 }
@@ -234,7 +237,7 @@ func (m *model) freeze() error {
 		frozen.Compact = frozen.Compact || m.frozen.Compact
 		frozen.Small = frozen.Small || m.frozen.Small
 	}
-	frozen.MaxRAM = m.maxRAM
+	frozen.MaxRAM, frozen.InputScaling = m.maxRAM, m.layers.InputScaling
 	m.setFrozen(frozen)
 	return nil
 }

@@ -12,8 +12,10 @@ import (
 	"github.com/spf13/cobra"
 	"gorgonia.org/tensor"
 
+	"github.com/go-qat/qat/budget"
 	"github.com/go-qat/qat/convert"
 	"github.com/go-qat/qat/convert/quantizeml"
+	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/keras"
 	"github.com/go-qat/qat/train"
 	"github.com/go-qat/qat/train/data"
@@ -24,9 +26,13 @@ var kerasExtensions = []string{".keras", ".h5", ".hdf5"}
 
 // The formats that take --float-io and --scratch, for messages.
 var (
-	floatIOFormats = strings.Join(convert.Extensions(func(f convert.Format) bool { return f.FloatIO }), " or ")
-	scratchFormats = strings.Join(convert.Extensions(func(f convert.Format) bool { return f.Scratch }), " or ")
+	floatIOFormats = extensionsWith(func(f convert.Format) bool { return f.FloatIO && !f.Special })
+	scratchFormats = extensionsWith(func(f convert.Format) bool { return f.Scratch })
 )
+
+func extensionsWith(keep func(convert.Format) bool) string {
+	return strings.Join(convert.Extensions(keep), " or ")
+}
 
 // outputFlags say which models to write.
 type outputFlags struct {
@@ -37,7 +43,13 @@ type outputFlags struct {
 
 	streaming streamFlags
 
+	rawInput    string
+	libraryPath string
+	library     *convert.Library
+
 	classes, remarks []string // for a C header
+	sound            bool     // the data is sound, whose full scale is 1
+	budget           budget.Limits
 }
 
 func (f *outputFlags) register(cmd *cobra.Command) {
@@ -48,7 +60,12 @@ func (f *outputFlags) register(cmd *cobra.Command) {
 	flags.Var((*byteCount)(&f.scratch), "scratch",
 		"make a "+scratchFormats+" file pass its weights through a fast memory of this `SIZE`, as in 700 or 16KiB")
 	f.streaming.register(cmd)
-	require(cmd, "output")
+	flags.StringVar(&f.libraryPath, "library", "",
+		"write the C as a library for Arduino, PlatformIO, ESP-IDF, Zephyr and CMake, in the folder `DIR`")
+	flags.StringVar(&f.rawInput, "raw-input", "",
+		"fold the input's scaling into the exports, which then take a sensor's values of `TYPE`: uint8, int8 or int16")
+	offer(cmd, "raw-input", integer.RawTypes()...)
+	cmd.MarkFlagsOneRequired("output", "library")
 }
 
 func extensionsText() string {
@@ -70,8 +87,11 @@ func exportFormat(path, target string) (convert.Format, bool) {
 
 // check finds the faults that need no model. Inputs are the files that are read.
 func (f *outputFlags) check(inputs []string) error {
+	if err := f.checkFirmware(); err != nil {
+		return err
+	}
 	var paths []string
-	var exports, floatIO, scratch bool
+	exports, floatIO, scratch := f.library != nil, false, f.library != nil
 	for _, path := range f.paths {
 		if format, ok := exportFormat(path, ""); ok {
 			exports, floatIO, scratch = true, floatIO || format.FloatIO, scratch || format.Scratch
@@ -94,6 +114,8 @@ func (f *outputFlags) check(inputs []string) error {
 		return usagef("--test-vectors has no effect on a Keras file")
 	case f.streaming.on && len(f.paths) > 0 && !exports:
 		return usagef("--streaming has no effect on a Keras file")
+	case f.rawInput != "" && !exports:
+		return usagef("--raw-input has no effect on a Keras file")
 	}
 	return checkPaths(paths, inputs)
 }
@@ -126,6 +148,9 @@ func sameFile(a, b string) bool {
 
 // checkTarget refuses the formats that a target lacks. A float model has the target "".
 func (f *outputFlags) checkTarget(target string) error {
+	if target == "" && f.library != nil {
+		return usagef("--library holds an integer model, and --float keeps this one in float")
+	}
 	for _, path := range f.paths {
 		if target != "" && strings.HasSuffix(strings.ToLower(path), ".weights.h5") {
 			return usagef("-o %s: a file of weights alone would lose the quantizers; write a .keras file", path)
@@ -173,29 +198,21 @@ func (f *outputFlags) encode(
 		f.remarks = append(f.remarks, timing.sentences(m.frozen)...)
 		c.progressf("%s", strings.Join(timing.sentences(m.frozen), " "))
 	}
-	target := ""
+	target, device := "", *m
 	if m.frozen != nil {
 		target = m.frozen.Target
+		if device.frozen, source, err = f.forDevice(m.frozen, source); err != nil {
+			return nil, err
+		}
 	}
-	var vectors []tensor.Tensor
-	switch {
-	case f.vectors == 0:
-	case source == nil:
-		vectors, err = convert.RandomCodes(m.frozen, f.vectors, c.seed)
-	case len(m.frozen.States) > 0:
-		vectors, err = firstSteps(ctx, m.frozen, source, f.vectors)
-	case source.Len() < f.vectors:
-		err = fmt.Errorf("--test-vectors: want at most the %d samples of the data, got %d", source.Len(), f.vectors)
-	default:
-		vectors, err = train.InputCodes(ctx, m.frozen, train.Sample(source, f.vectors))
-	}
+	vectors, err := testVectors(ctx, c, device.frozen, source, f.vectors)
 	if err != nil {
 		return nil, err
 	}
 	for _, path := range f.paths {
 		var o output
 		if format, ok := exportFormat(path, target); ok {
-			o, err = f.export(m, format, path, vectors)
+			o, err = f.export(&device, format, path, vectors)
 			o.Timing = timing
 		} else {
 			o, err = save(m, path)
@@ -209,7 +226,30 @@ func (f *outputFlags) encode(
 		}
 		outputs = append(outputs, o)
 	}
+	if f.library != nil {
+		o, err := f.exportLibrary(ctx, c, &device, source, vectors)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", f.libraryPath, err)
+		}
+		o.Timing = timing
+		outputs = append(outputs, o)
+	}
 	return outputs, ctx.Err()
+}
+
+// testVectors returns the codes of n samples of the source, or random ones if it is nil.
+func testVectors(ctx context.Context, c *console, m *integer.Model, source data.Source, n int) ([]tensor.Tensor, error) {
+	switch {
+	case n == 0:
+		return nil, nil
+	case source == nil:
+		return convert.RandomCodes(m, n, c.seed)
+	case len(m.States) > 0:
+		return firstSteps(ctx, m, source, n)
+	case source.Len() < n:
+		return nil, fmt.Errorf("--test-vectors: want at most the %d samples of the data, got %d", source.Len(), n)
+	}
+	return train.InputCodes(ctx, m, train.Sample(source, n))
 }
 
 func (f *outputFlags) export(
@@ -219,7 +259,7 @@ func (f *outputFlags) export(
 		FloatIO:     f.floatIO && format.FloatIO,
 		TestVectors: vectors,
 		Classes:     f.classes,
-		Remarks:     f.remarks,
+		Remarks:     slices.Concat(f.remarks, f.scalingRemarks(m.frozen)),
 	}
 	if m.layers != nil {
 		options.Origin = quantizeml.Origin(m.layers)

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -35,7 +36,7 @@ func TestScripts(t *testing.T) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": exits, "between": between, "arrays": arrays, "truncate": truncate,
-			"newmodel": newModel, "only": only,
+			"newmodel": newModel, "only": only, "outputs": printOutputs,
 		},
 	})
 }
@@ -68,6 +69,11 @@ func arrays(ts *testscript.TestScript, _ bool, args []string) {
 		ts.Check(err)
 		must(ts.Stdout().Write([]byte(name + " " + kind.String() + " " + npy.FormatShape(a.Shape) + "\n")))
 	}
+}
+
+// outputs FILE prints the outputs in an .npz file of predictions.
+func printOutputs(ts *testscript.TestScript, _ bool, args []string) {
+	must(fmt.Fprintln(ts.Stdout(), must(npy.ReadFile(ts.MkAbs(args[0])))["y"].Data.([]float32)))
 }
 
 // truncate FROM TO copies the first half of a file.

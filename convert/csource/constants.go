@@ -77,6 +77,7 @@ func staged(m *integer.Model) *integer.Model {
 	if len(m.States) > 0 {
 		return shifting(restated(staged(m.Stateless()), m.States))
 	}
+	m = signed(m)
 	reshaped := map[*integer.Tensor]*integer.Tensor{}
 	resolve := func(tensors []*integer.Tensor) (resolved []*integer.Tensor) {
 		for _, t := range tensors {

@@ -71,7 +71,7 @@ func (f *file) entry(callees []callee, placed placement) (e entry) {
 		case inPlace:
 		case p.Input && !used[t]:
 			statement("(void)%s;", p.ID)
-		case address(t) != p.ID:
+		case !p.Input && address(t) != p.ID:
 			statement("memcpy(%s, %s, %s_BYTES);", p.ID, address(t), p.Macro)
 		}
 	}

@@ -2,6 +2,7 @@ package csource
 
 import (
 	"fmt"
+	"math"
 
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/polyline"
@@ -23,6 +24,9 @@ func (f *file) function(id string, t *integer.Table, x, y *integer.Tensor) func(
 		return f.sigmoidal(id, t.Function, x, y)
 	}
 	line := polyline.Of(t.Codes)
+	if line == nil && x.Type == integer.Int16 {
+		return f.wideTable(id, t, x, y)
+	}
 	if line == nil {
 		least, _ := x.Type.Limits()
 		array(f, codeType(y.Type), id+"_table", t.Codes)
@@ -38,6 +42,24 @@ func (f *file) function(id string, t *integer.Table, x, y *integer.Tensor) func(
 	array(f, codeType(integer.Int16), id+"_knots", line.Knots)
 	return func(code string) string {
 		return fmt.Sprintf("(%v_t)%s(%s, %s, %s)", y.Type, f.need("polyline"), at(id+"_blocks"), at(id+"_knots"), code)
+	}
+}
+
+// wideTable is function for a table of int16 that is no polyline. It leaves out the flat ends.
+func (f *file) wideTable(id string, t *integer.Table, x, y *integer.Tensor) func(code string) string {
+	r := findRamp(t, x)
+	if r != nil {
+		limits := y.Like(y.Shape)
+		limits.Min, limits.Max = r.least, r.most
+		return func(code string) string {
+			return f.clamp(fmt.Sprintf("(%s * INT64_C(%d)%s) >> %d", code, r.slope, plus(r.offset), rampShift), limits)
+		}
+	}
+	lo, hi := t.Span(x)
+	array(f, codeType(y.Type), id+"_table", t.Codes[lo-math.MinInt16:hi-math.MinInt16+1])
+	return func(code string) string {
+		index := fmt.Sprintf("%s(%s, %d, %d)%s", f.need("limit"), code, lo, hi, plus(-int64(lo)))
+		return read(codeType(y.Type), at(id+"_table"), index)
 	}
 }
 

@@ -26,6 +26,9 @@ func (f *file) addVectors() error {
 		switch p, dense := f.Ports[i], tensor.Materialize(batch).(*tensor.Dense); p.Type {
 		case integer.Int8:
 			p.Vectors = vectors(dense.Int8s(), p.Size())
+			if p.Unsigned {
+				p.Vectors = vectors(integer.Unsign(dense).Data().([]uint8), p.Size())
+			}
 		case integer.Int16:
 			p.Vectors = vectors(dense.Int16s(), p.Size())
 		default:

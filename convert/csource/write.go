@@ -161,7 +161,9 @@ func (f *file) addPorts(kind string, tensors []*integer.Tensor) {
 		f.Ports = append(f.Ports, &port{
 			Tensor: t, ID: id, Macro: f.Macro + "_" + strings.ToUpper(id), Input: kind == "input",
 		})
-		if t.Constant == nil {
+		if t.Unsigned && kind == "input" {
+			f.addresses[t] = "(const int8_t *)" + id
+		} else if t.Constant == nil {
 			f.addresses[t] = cmp.Or(f.addresses[t], id)
 		}
 	}

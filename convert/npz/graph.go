@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/quantizers"
 )
 
 const (
@@ -61,6 +62,8 @@ type graph struct {
 	Compact bool           `json:"compact,omitempty"`
 	Small   bool           `json:"small,omitempty"`
 	Losses  string         `json:"losses,omitempty"`
+
+	InputScaling quantizers.InputScaling `json:"input_scaling,omitzero"`
 	// Copies names the stored array that each absent one equals.
 	Copies map[string]string `json:"copies,omitempty"`
 }
@@ -74,8 +77,9 @@ type tensorRecord struct {
 	Min   int32   `json:"min"`
 	Max   int32   `json:"max"`
 
-	Scales  []float32 `json:"scales,omitempty"`
-	Clipped bool      `json:"clipped,omitempty"`
+	Scales   []float32 `json:"scales,omitempty"`
+	Clipped  bool      `json:"clipped,omitempty"`
+	Unsigned bool      `json:"unsigned,omitempty"`
 }
 
 // A stateRecord's initial codes, if it has any, are in an array.

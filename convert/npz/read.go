@@ -98,7 +98,7 @@ func (g *graph) model(arrays map[string]npy.Array) (*integer.Model, error) {
 	}
 	m := &integer.Model{
 		Name: g.Name, Target: g.Target, Compact: g.Compact, Small: g.Small, Losses: g.Losses,
-		Inputs: pick(g.Inputs...), Outputs: pick(g.Outputs...),
+		Inputs: pick(g.Inputs...), Outputs: pick(g.Outputs...), InputScaling: g.InputScaling,
 	}
 	for i, record := range g.Layers {
 		if ops[record.Op] == nil {
@@ -126,7 +126,7 @@ func (g *graph) model(arrays map[string]npy.Array) (*integer.Model, error) {
 
 func (r tensorRecord) tensor(constant npy.Array) (*integer.Tensor, error) {
 	t := &integer.Tensor{
-		Name: r.Name, Shape: r.Shape, Scales: r.Scales, Clipped: r.Clipped,
+		Name: r.Name, Shape: r.Shape, Scales: r.Scales, Clipped: r.Clipped, Unsigned: r.Unsigned,
 		Format: quantizers.Format{Scale: r.Scale, Zero: r.Zero, Min: r.Min, Max: r.Max},
 	}
 	for t.Type.String() != r.Type {

@@ -17,6 +17,7 @@ func Write(w io.Writer, m *integer.Model) error {
 	}
 	g := graph{
 		Name: m.Name, Target: m.Target, Compact: m.Compact, Small: m.Small, Losses: m.Losses, Layers: []layerRecord{},
+		InputScaling: m.InputScaling,
 	}
 	arrays := map[string]npy.Array{versionArray: {Data: []int32{plainVersion}}}
 	known := map[*integer.Tensor]int{}
@@ -25,7 +26,7 @@ func Write(w io.Writer, m *integer.Model) error {
 			if _, ok := known[t]; !ok {
 				known[t] = len(known)
 				g.Tensors = append(g.Tensors, tensorRecord{
-					t.Name, t.Shape, t.Type.String(), t.Scale, t.Zero, t.Min, t.Max, t.Scales, t.Clipped,
+					t.Name, t.Shape, t.Type.String(), t.Scale, t.Zero, t.Min, t.Max, t.Scales, t.Clipped, t.Unsigned,
 				})
 				if t.Constant != nil {
 					arrays[constantArray(known[t])] = npy.Array{Shape: t.Shape, Data: t.Constant}

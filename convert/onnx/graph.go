@@ -168,6 +168,7 @@ func (g *graph) edge(t *integer.Tensor, fallback string) string {
 	if t.Scales != nil {
 		scale = strings.Trim(fmt.Sprint(t.Scales), "[]")
 	}
-	g.properties = append(g.properties, property(name+".scale", scale), property(name+".zero_point", fmt.Sprint(t.Zero)))
+	zero := fmt.Sprint(t.PortFormat().Zero)
+	g.properties = append(g.properties, property(name+".scale", scale), property(name+".zero_point", zero))
 	return name
 }

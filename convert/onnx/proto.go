@@ -32,6 +32,10 @@ func intsAttribute(name string, v ...int) message {
 	return attribute(name, wire.KindInts, message{}.AddInts(wire.AttributeInts, v...))
 }
 
+func textAttribute(name, text string) message {
+	return attribute(name, wire.KindString, message{}.AddText(wire.AttributeString, text))
+}
+
 func floatsAttribute(name string, v ...float32) message {
 	packed, _ := binary.Append(nil, binary.LittleEndian, v) // float32 has a fixed size
 	return attribute(name, wire.KindFloats, message{}.Add(wire.AttributeFloats, packed))
@@ -58,8 +62,13 @@ func nodeProto(op, output string, inputs []string, attributes []message) message
 
 // valueInfo describes a batch of samples.
 func valueInfo(name string, t wire.DataType, sample []int) message {
-	shape := message{}.Add(wire.ShapeDim, message{}.AddText(wire.DimParam, "batch"))
-	for _, n := range sample {
+	return typedInfo(name, t, sample, message{}.AddText(wire.DimParam, "batch"))
+}
+
+// typedInfo describes a tensor of the given sizes, which follow any open axes.
+func typedInfo(name string, t wire.DataType, sizes []int, open ...message) message {
+	shape := message{}.Add(wire.ShapeDim, open...)
+	for _, n := range sizes {
 		shape = shape.Add(wire.ShapeDim, message{}.AddInts(wire.DimValue, n))
 	}
 	tensorType := message{}.AddInts(wire.TensorTypeElemType, int(t)).Add(wire.TensorTypeShape, shape)

@@ -105,6 +105,10 @@ func (g *graph) input(name string, t *integer.Tensor, o Options, rules quantizer
 		g.inputs = append(g.inputs, valueInfo(name, wire.Int32, t.Shape))
 		return name
 	}
+	if !o.FloatIO && t.Unsigned {
+		g.inputs = append(g.inputs, valueInfo(name, wire.Uint8, t.Shape))
+		return name
+	}
 	if !o.FloatIO && t.Type == integer.Int16 {
 		g.inputs = append(g.inputs, valueInfo(name, wire.Int16, t.Shape))
 		return g.cast(name, wire.Int32)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/go-qat/qat/convert/tflite/internal/dataflow"
 	"github.com/go-qat/qat/convert/tflite/internal/schema"
@@ -29,9 +28,12 @@ func Read(data []byte) (*integer.Model, error) {
 	if isFloat(g) {
 		return nil, ErrFloat
 	}
-	_, losses, _ := strings.Cut(g.Description, lossesMark)
+	m, err := described(g.Name, g.Description)
+	if err != nil {
+		return nil, err
+	}
 	r := &reader{
-		Builder:   integer.Builder{Model: &integer.Model{Name: g.Name, Losses: losses, Target: microTarget}},
+		Builder:   integer.Builder{Model: m},
 		tensors:   map[*dataflow.Value]*integer.Tensor{},
 		made:      map[*integer.Tensor]*integer.Layer{},
 		lookUps:   map[*dataflow.Value]lookUp{},
@@ -216,6 +218,3 @@ func (r *reader) output(v *dataflow.Value) {
 	}
 	r.Model.Outputs = append(r.Model.Outputs, t)
 }
-
-// lossesMark comes before [integer.Model.Losses] in the description of a file.
-const lossesMark = "; losses: "

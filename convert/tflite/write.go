@@ -39,10 +39,7 @@ func Write(w io.Writer, m *integer.Model, o Options) error {
 		target: target.Name(), index: map[*integer.Tensor]int32{}, reshaped: map[int32]int32{},
 		made: map[*integer.Tensor]*integer.Layer{}, variables: newVariables(m.States),
 	}
-	b.model = schema.Model{Version: 3, Description: "qat " + target.Name(), Buffers: make([]schema.Buffer, 1)}
-	if m.Losses != "" {
-		b.model.Description += lossesMark + m.Losses
-	}
+	b.model = schema.Model{Version: 3, Description: describe(m, target.Name()), Buffers: make([]schema.Buffer, 1)}
 	b.graph.Name = m.Name
 	if len(m.States) > 0 {
 		b.perform(schema.CallOnce, schema.Options{Kind: schema.CallOnceOptions, Graph: 1})
@@ -97,7 +94,14 @@ func (b *builder) port(t *integer.Tensor, name string) *integer.Tensor {
 func (b *builder) input(t *integer.Tensor, float bool) {
 	if !float || t.Type == integer.Int32 {
 		port := b.port(t, t.Name)
-		b.graph.Inputs = append(b.graph.Inputs, b.tensor(port))
+		given := b.tensor(port)
+		if t.Unsigned {
+			given = b.add(schema.Tensor{
+				Name: t.Name, Shape: batched(t.Shape), Type: schema.Uint8, Quantization: affine(t.PortFormat()),
+			})
+			b.emit(schema.Quantize, 1, schema.Options{}, b.tensor(port), given)
+		}
+		b.graph.Inputs = append(b.graph.Inputs, given)
 		b.index[t] = b.tensor(b.view(port, t.Shape...))
 		return
 	}

@@ -40,6 +40,7 @@ func Model(m *layers.Model) (*integer.Model, error) {
 	}
 	config := m.Quantization()
 	frozen := &integer.Model{Name: m.Name, Target: plan.Target.Name(), Compact: config.Compact, Small: config.Small}
+	frozen.InputScaling = m.InputScaling
 	f := &freezer{
 		Deployment: deployment, Builder: integer.Builder{Model: frozen}, target: plan.Target,
 		tensors: map[*graph.Value]*integer.Tensor{}, inputNorms: plan.InputNorms(), nextStates: plan.NextStates(),

@@ -11,7 +11,7 @@ import (
 
 // The Python environments that scripts/install-oracles makes.
 const (
-	Runtimes   = "rt"    // Keras 3, LiteRT, TFLite Micro, ONNX Runtime
+	Runtimes   = "rt"    // Keras 3, LiteRT, TFLite Micro, ONNX Runtime, qonnx, hls4ml
 	TensorFlow = "tf"    // Keras 2, QuantizeML, TFMOT
 	Torch      = "torch" // PyTorch, torchvision
 	K210       = "k210"  // nncase 1.9

@@ -25,6 +25,7 @@ const (
 	GraphInitializer Field = 5
 	GraphInput       Field = 11
 	GraphOutput      Field = 12
+	GraphValueInfo   Field = 13
 
 	FunctionName        Field = 1
 	FunctionInput       Field = 4
