@@ -78,7 +78,7 @@ func (f *dataFlags) shapes(inputs []data.Field) (shapes [][]int, err error) {
 // use calls work with the data, fitted to the model's inputs and scaled.
 func (f *dataFlags) use(c *console, m *model, work func(*data.Set) error) (err error) {
 	ports := m.ports()
-	f.options.Inputs = ports.Inputs
+	f.options.Inputs, f.options.Stateful = ports.Inputs, ports.Stateful
 	f.options.Outputs, f.options.Regression, f.options.Progress = nil, ports.Regression, c.stages()
 	for _, out := range ports.Outputs {
 		f.options.Outputs = append(f.options.Outputs, out.Name)

@@ -58,6 +58,9 @@ func allowed(dir string) []string {
 		if path.Base(dir) == "floatmodel" || path.Base(dir) == "importer" {
 			row += " layers"
 		}
+		if path.Base(dir) == "importer" { // which finds the cell in the ops of a loop's body
+			row += " internal/graph internal/plans"
+		}
 		if parts[1] == "quantizeml" {
 			row += " layers internal/hdf5 internal/kerasfile"
 		}

@@ -40,7 +40,7 @@ func (o *opener) newCSVFolder(dir string, paths []string, classes []float32) (So
 		return nil, err
 	}
 
-	var starts []int
+	var starts, firstSamples []int
 	var labels []float32
 	short, rest, stride := 0, 0, cmp.Or(o.Stride, o.recordingRows)
 	for i, r := range recordings {
@@ -50,6 +50,7 @@ func (o *opener) newCSVFolder(dir string, paths []string, classes []float32) (So
 				return nil, err
 			}
 		}
+		firstSamples = append(firstSamples, len(starts))
 		for _, start := range windowStarts(r.rows, nil, o.recordingRows, stride) {
 			starts = append(starts, r.first+start)
 			if classes != nil {
@@ -68,7 +69,11 @@ func (o *opener) newCSVFolder(dir string, paths []string, classes []float32) (So
 	f := Field{Name: "x", Shape: []int{o.recordingRows, all.width}}
 	start := func(sample int) int64 { return int64(starts[sample]) * int64(all.width) }
 	read := rowReader(f, csvType, all.features.storage, start)
-	return tableOf([]column{{f, dir, len(starts), read}}, classColumns(labels)), nil
+	t := tableOf([]column{{f, dir, len(starts), read}}, classColumns(labels))
+	if o.Stateful {
+		return grouped{t, firstSamples, labels != nil}, nil
+	}
+	return t, nil
 }
 
 // readRecording adds the rows of a file to all. Notes name its folder, so that many files make one note.

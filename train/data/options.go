@@ -16,6 +16,9 @@ type Options struct {
 	// Inputs are a model's. They give samples of sound their rate and length, and
 	// those of a folder of CSV files their length.
 	Inputs []Field
+	// Stateful says that the model keeps state. Each WAV file, and each CSV file of a folder, is then
+	// one of the [Recordings], and its class is the label of its last step.
+	Stateful bool
 	// Outputs names a model's outputs. If there is an array named after each,
 	// those are the targets, in this order.
 	Outputs []string

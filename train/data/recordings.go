@@ -34,7 +34,7 @@ func Recordings(s Source, inputs []Field) (Source, error) {
 		}
 		stacked, unfit := Match(s, whole)
 		if unfit == nil && slices.ContainsFunc(whole, func(in Field) bool { return shapes.Alike(in.Shape, f.Shape) }) {
-			return unstack(stacked, inputs, slices.Repeat([]int{f.Shape[0]}, s.Len()))
+			return unstack(stacked, inputs, f.Shape[0])
 		}
 	}
 	return nil, fmt.Errorf("%w; a sample is one step, or a recording with its steps on one more axis in front", err)

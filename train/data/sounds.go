@@ -41,6 +41,8 @@ type sounds struct {
 	files  []*wav.File
 	labels []float32 // of each file, if there are classes
 	stride int       // between the windows of a file; with 0 a file is one sample
+	steps  bool      // the windows are the steps of a model that keeps state
+	starts []int     // the first sample of each file
 
 	// What the options have settled. A model's input does not change these.
 	rate, frames int
@@ -59,6 +61,9 @@ func (o *opener) newSounds(dir string, paths []string, labels []float32) (Source
 		}
 	}
 	frames, channels := soundSizes(o.sound)
+	if o.Stateful {
+		s.stride, s.steps = cmp.Or(s.stride, frames), true
+	}
 	var unfinished []string
 	longer, all, lost := 0, 0, 0
 	for _, f := range files {
@@ -80,12 +85,16 @@ func (o *opener) newSounds(dir string, paths []string, labels []float32) (Source
 	}
 	if o.Inputs == nil && o.Window == 0 {
 		o.notef("%s: a recording that is longer than a model's input gives only its loudest part", dir)
-	} else if longer > 0 && o.Stride == 0 {
+	} else if longer > 0 && s.stride == 0 {
 		o.notef("%s: %d of %d recordings are longer than %.3g s and give only their loudest part, "+
 			"which leaves out %.2g%% of the sound; a stride cuts them into windows instead",
 			dir, longer, len(files), float64(frames)/float64(o.sound.SampleRate), 100*float64(lost)/float64(all))
 	}
-	return s.withInput(o.sound), nil
+	s = s.withInput(o.sound)
+	if o.Stateful {
+		return grouped{s, s.starts, labels != nil}, nil
+	}
+	return s, nil
 }
 
 // soundField settles the rate and shape of a sample: by the options, or else the model, or else the files.
@@ -166,13 +175,18 @@ type clip struct {
 }
 
 // clips returns the samples of a file. The last window ends with the file, so that no sound is left out.
+// The last step is padded instead, since steps must keep their pace.
 func (s sounds) clips(file *wav.File, frames, rate int) (all []clip) {
 	if s.stride == 0 {
 		return []clip{{file, sync.OnceValues(func() (int, error) { return file.Loudest(frames, rate) })}}
 	}
 	last := max(0, file.Len(rate)-frames)
 	for first := 0; first < last+s.stride; first += s.stride {
-		all = append(all, clip{file, func() (int, error) { return min(first, last), nil }})
+		start := first
+		if !s.steps {
+			start = min(first, last)
+		}
+		all = append(all, clip{file, func() (int, error) { return start, nil }})
 	}
 	return all
 }
@@ -197,9 +211,10 @@ func (s sounds) withInput(f Field) sounds {
 	frames, _ := soundSizes(f)
 	var clips []clip
 	var labels []float32
+	s.starts = nil
 	for i, file := range s.files {
 		own := s.clips(file, frames, f.SampleRate)
-		clips = append(clips, own...)
+		s.starts, clips = append(s.starts, len(clips)), append(clips, own...)
 		if s.labels != nil {
 			labels = append(labels, slices.Repeat(s.labels[i:i+1], len(own))...)
 		}

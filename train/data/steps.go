@@ -3,26 +3,23 @@ package data
 import (
 	"fmt"
 	"slices"
-	"sort"
 	"sync"
+
+	"github.com/go-qat/qat/internal/shapes"
 )
 
-// unstack returns the first steps of each sample of a source, so many of each, as recordings.
-func unstack(stacked Source, inputs []Field, lengths []int) (Source, error) {
+// unstack returns each sample of a source as a recording of so many steps.
+func unstack(stacked Source, inputs []Field, length int) (Source, error) {
 	whole, targets := stacked.Fields()
-	s := &steps{stacked: stacked, inputs: inputs, targets: slices.Clone(targets), held: -1}
+	s := &steps{stacked: stacked, inputs: inputs, targets: slices.Clone(targets), length: length, held: -1}
 	s.x, s.y = Buffers(whole, 1), Buffers(targets, 1)
 	var weights []float32
-	ofRecordings := Weights(stacked)
-	for i, n := range lengths {
-		s.starts, s.count = append(s.starts, s.count), s.count+n
-		if ofRecordings != nil {
-			weights = append(weights, slices.Repeat(ofRecordings[i:i+1], n)...)
-		}
+	for _, w := range Weights(stacked) {
+		weights = append(weights, slices.Repeat([]float32{w}, length)...)
 	}
 	stepwise := 0
 	for i, f := range targets {
-		if len(f.Shape) > 0 && f.Shape[0]*inputs[0].Size() == whole[0].Size() {
+		if len(f.Shape) > 0 && f.Shape[0] == length {
 			s.targets[i].Shape = f.Shape[1:]
 			stepwise++
 		}
@@ -30,7 +27,7 @@ func unstack(stacked Source, inputs []Field, lengths []int) (Source, error) {
 	if stepwise != 0 && stepwise != len(targets) {
 		return nil, fmt.Errorf("want all the targets for each step, or all for each recording, got %v", targets)
 	}
-	g := grouped{Source: s, starts: s.starts, atEnds: stepwise < len(targets)}
+	g := grouped{Source: s, starts: shapes.Ramp(stacked.Len(), length), atEnds: stepwise < len(targets)}
 	if weights == nil {
 		return g, nil
 	}
@@ -41,20 +38,19 @@ func unstack(stacked Source, inputs []Field, lengths []int) (Source, error) {
 type steps struct {
 	stacked         Source
 	inputs, targets []Field // of a step
-	starts          []int
-	count           int
+	length          int
 
 	mu   sync.Mutex
 	held int
 	x, y [][]float32
 }
 
-func (s *steps) Len() int { return s.count }
+func (s *steps) Len() int { return s.stacked.Len() * s.length }
 
 func (s *steps) Fields() (inputs, targets []Field) { return s.inputs, s.targets }
 
 func (s *steps) Read(indices []int, x, y [][]float32) error {
-	if err := checkIndices(indices, s.count); err != nil {
+	if err := checkIndices(indices, s.Len()); err != nil {
 		return err
 	}
 	if err := checkBuffers(s.inputs, len(indices), x); err != nil {
@@ -66,12 +62,11 @@ func (s *steps) Read(indices []int, x, y [][]float32) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for row, index := range indices {
-		recording := sort.SearchInts(s.starts, index+1) - 1
-		if err := s.hold(recording); err != nil {
+		if err := s.hold(index / s.length); err != nil {
 			return err
 		}
-		copyStep(x, row, s.x, index-s.starts[recording], s.inputs)
-		copyStep(y, row, s.y, index-s.starts[recording], s.targets)
+		copyStep(x, row, s.x, index%s.length, s.inputs)
+		copyStep(y, row, s.y, index%s.length, s.targets)
 	}
 	return nil
 }

@@ -109,6 +109,24 @@ func (b *Builder) Input(name string, shape []int) Value {
 	return x
 }
 
+// State adds a tensor that the model keeps from one sample to the next, and that starts as zeros
+// unless it has initial values. It returns the tensor, and the function to give its next value to.
+func (b *Builder) State(name string, shape []int, initial []float32) (previous Value, assign func(next Value)) {
+	previous = b.Input(name, shape)
+	s := layers.State{Input: b.network.Inputs[len(b.network.Inputs)-1].Name}
+	if !allZero(initial) {
+		s.Initial = initial
+	}
+	return previous, func(next Value) {
+		b.Begin(s.Input + "_next")
+		next = b.Identity(b.Reshape(next, shape))
+		call, _ := next.tensor.Source()
+		s.Output = call.Layer.Common().Name
+		b.Output(next)
+		b.network.States = append(b.network.States, s)
+	}
+}
+
 // Named returns x, in the file's layout, as the result of a layer with the given
 // name. That is the node's own last layer if it has one.
 func (b *Builder) Named(name string, x Value) Value {

@@ -58,8 +58,6 @@ func (b *Builder) Recur(x Value, c Cell, states []Value) (outputs Value, last []
 	}
 	last = []Value{b.view(b.slice(outputs, 0, Range{steps - 1, 1, 1}), []int{units}, false)}
 	if c.Memory {
-		// A file often packs the two states into one tensor. The outputs must not share its format.
-		last[0] = b.apply(scalarRescaling(1, 0), last[0])
 		last = append(last, Value{tensor: call.Output(2), shape: []int{units}})
 	}
 	if c.Backwards {
@@ -67,6 +65,9 @@ func (b *Builder) Recur(x Value, c Cell, states []Value) (outputs Value, last []
 	}
 	return outputs, last
 }
+
+// Apart returns a copy of x that is free to have another format, once quantized.
+func (b *Builder) Apart(x Value) Value { return b.apply(scalarRescaling(1, 0), x) }
 
 // state returns an initial state as a tensor.
 func (b *Builder) state(x, state Value, units int) Value {

@@ -16,10 +16,14 @@ type Gate struct {
 // features. The gates are those of the input, forgetting, the cell and the output.
 // The states start at zero, and a positive clip limits the cell.
 //
-// It is unrolled into dense layers that the steps share.
+// It is one recurrent layer unless the cell can reach its clip, which that has none of.
+// It is then unrolled into dense layers that the steps share.
 func (b *Builder) LSTM(x Value, gates [4]Gate, clip float64) Value {
 	if x.unbatched || len(x.shape) != 2 {
 		b.Fail("want a batch of sequences, got shape %s", b.shapeText(x))
+	}
+	if b.err == nil && (clip <= 0 || clip >= float64(x.shape[0])) { // a cell grows by less than 1 a step
+		return b.plainLSTM(x, gates)
 	}
 	var driven [4]Value
 	var recurrent [4]layers.Layer
@@ -50,10 +54,31 @@ func (b *Builder) LSTM(x Value, gates [4]Gate, clip float64) Value {
 		if step > 0 {
 			next = b.Combine(Add, next, b.Combine(Mul, gate(1, "sigmoid"), cell))
 		}
-		if clip > 0 && float64(step+1) > clip { // a cell grows by less than 1 a step
+		if float64(step+1) > clip {
 			next = b.Scale(squash("hard_tanh", b.Scale(next, 1/clip, 0)), clip, 0)
 		}
 		cell, hidden = next, append(hidden, b.Combine(Mul, gate(3, "sigmoid"), squash("tanh", next)))
 	}
 	return b.Concat(1, hidden...)
+}
+
+func (b *Builder) plainLSTM(x Value, gates [4]Gate) Value {
+	c := Cell{Class: "LSTM", Activation: "tanh", Gate: "sigmoid"}
+	units := len(gates[0].Bias)
+	var kernels, recurrents []Value
+	for _, g := range gates {
+		square := slices.Equal(g.Recurrent.Shape, []int{units, units})
+		if !square || len(g.Bias) != units || !slices.Equal(g.Kernel.Shape, []int{x.shape[1], units}) {
+			b.Fail("want %d units in each gate, got shapes %v and %v", units, g.Kernel.Shape, g.Recurrent.Shape)
+			return x
+		}
+		kernels, recurrents = append(kernels, Value{Constant: g.Kernel}), append(recurrents, Value{Constant: g.Recurrent})
+		c.Bias = append(c.Bias, g.Bias...)
+	}
+	c.Kernel, c.Recurrent = b.Concat(1, kernels...).Constant, b.Concat(1, recurrents...).Constant
+	if b.err != nil {
+		return x
+	}
+	outputs, _ := b.Recur(x, c, nil)
+	return outputs
 }

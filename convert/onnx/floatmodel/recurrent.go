@@ -63,6 +63,10 @@ func recurrent(kind cellKind) operator {
 				break
 			}
 			outputs, last := r.Recur(x, c, states)
+			// A file often packs both states into one tensor, whose format is too coarse for the outputs.
+			if c.Memory {
+				last[0] = r.Apart(last[0])
+			}
 			for i, y := range append([]value{outputs}, last...)[:min(1+len(last), len(results))] {
 				shape := r.Shape(y)
 				results[i] = append(results[i], r.Reshape(y, slices.Insert(shape, len(shape)-1, 1)))

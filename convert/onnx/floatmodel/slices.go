@@ -59,6 +59,9 @@ func (r *reader) slice() value {
 
 func (r *reader) split() value {
 	n, sizes := len(r.outputs), r.list("split", 1)
+	if n > 1 && len(sizes) == n && sizes[n-1] == 0 { // as in a GRU of Keras 2
+		n, sizes = n-1, sizes[:n-1]
+	}
 	parts := r.Split(r.operand(0), r.int("axis", 0), func(length int) []int {
 		if len(sizes) > 0 || n == 0 {
 			return sizes

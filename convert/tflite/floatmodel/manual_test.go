@@ -15,7 +15,7 @@ var update = flag.Bool("update", false, "rewrite the table of float operators in
 
 func TestManualListsTheOperators(t *testing.T) {
 	table := "| Group | Float operators |\n|---|---|\n"
-	for _, g := range groups {
+	for _, g := range groups() {
 		var names []string
 		for op := range g.operators {
 			names = append(names, strings.Replace(op.String(), schema.Custom.String(), transposeConvBias, 1))

@@ -33,9 +33,6 @@ func Read(data []byte, options ...Options) (*layers.Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(g.States) > 0 {
-		return nil, fmt.Errorf("cannot read the variable %q of a float model", g.States[0].Name)
-	}
 	if err := fixInputs(g, o); err != nil {
 		return nil, err
 	}
@@ -50,6 +47,17 @@ func Read(data []byte, options ...Options) (*layers.Model, error) {
 	r := &reader{b, g, map[*dataflow.Value]value{}, map[*dataflow.Value]bool{}, map[*dataflow.Value][]int{}}
 	for _, v := range g.Inputs {
 		r.values[v] = r.Input(v.Name, v.Shape)
+	}
+	var keep []func(next value)
+	for _, s := range g.States {
+		previous, assign := r.State(cmp.Or(s.Name, "state"), s.Input.Shape, r.constant(s.Initial).Values)
+		if s.Input.Type != schema.Float32 {
+			r.Fail("variable %q: want float32, got %v", s.Name, s.Input.Type)
+		}
+		r.values[s.Input], keep = previous, append(keep, assign)
+	}
+	if err := r.Err(); err != nil {
+		return nil, err
 	}
 	for _, n := range g.Nodes {
 		r.read(n)
@@ -66,6 +74,9 @@ func Read(data []byte, options ...Options) (*layers.Model, error) {
 			r.Fail("output %q: %s", v.Name, onlyDilation)
 		}
 		r.Output(r.tensor(v))
+	}
+	for i, s := range g.States {
+		keep[i](r.tensor(s.Output))
 	}
 	return r.Build()
 }

@@ -45,6 +45,8 @@ type Node struct {
 	CustomOptions []byte
 	schema.Options
 	Inputs, Outputs []*Value
+	// Condition and Body are the graphs of a WHILE, for a reader of float files.
+	Condition, Body *Graph
 
 	// The operand that states the output's shape is either a constant, or computed.
 	stated   *Value

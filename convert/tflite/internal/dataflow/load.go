@@ -62,7 +62,20 @@ func load(data []byte, outputs []string, keepShapes bool) (*Graph, error) {
 	if err != nil {
 		return nil, err
 	}
-	values := make([]*Value, len(main.Tensors))
+	l := &loader{file: file, keepShapes: keepShapes, loaded: map[int32]bool{}}
+	return l.load(main, operators, kept)
+}
+
+// A loader turns the graphs of a file into those of this package.
+type loader struct {
+	file       *schema.Model
+	keepShapes bool
+	inLoop     bool
+	loaded     map[int32]bool // the graphs of loops
+}
+
+func (l *loader) load(main schema.Graph, operators []schema.Operator, kept []*variable) (_ *Graph, err error) {
+	file, values := l.file, make([]*Value, len(main.Tensors))
 	value := func(i int32) *Value {
 		if i >= 0 && values[i] == nil {
 			var failure error
@@ -90,6 +103,10 @@ func load(data []byte, outputs []string, keepShapes bool) (*Graph, error) {
 		if !slices.ContainsFunc(op.Outputs, func(i int32) bool { return values[i] != nil }) {
 			continue
 		}
+		last := op.Outputs[len(op.Outputs)-1]
+		if builtin(file, op) == schema.SplitV && values[last] == nil && slices.Contains(main.Tensors[last].Shape, 0) {
+			op.Outputs = op.Outputs[:len(op.Outputs)-1] // an empty rest, as in a GRU of Keras 2
+		}
 		n := &Node{
 			Op: builtin(file, op), Custom: file.Codes[op.Code].Custom, Options: op.Options,
 			CustomOptions: op.CustomOptions, Outputs: all(op.Outputs),
@@ -100,13 +117,16 @@ func load(data []byte, outputs []string, keepShapes bool) (*Graph, error) {
 				n.stated = value(operand)
 			} else {
 				n.computed = operand >= 0
-				if keepShapes && n.Outputs[0].Loose() {
+				if l.keepShapes && n.Outputs[0].Loose() {
 					n.stated = value(operand)
 				}
 			}
 			op.Inputs = slices.Delete(op.Inputs, i, i+1)
 		}
 		n.Inputs = all(op.Inputs)
+		if n.Op == schema.While && l.keepShapes && err == nil {
+			err = l.loadLoop(n)
+		}
 		g.Nodes = append(g.Nodes, n)
 	}
 	slices.Reverse(g.Nodes)
@@ -114,7 +134,7 @@ func load(data []byte, outputs []string, keepShapes bool) (*Graph, error) {
 	for _, s := range file.Signatures {
 		for _, port := range slices.Concat(s.Outputs, s.Inputs) {
 			i := int(port.Tensor)
-			if s.Graph == 0 && i >= 0 && i < len(values) && values[i] != nil {
+			if s.Graph == 0 && !l.inLoop && i >= 0 && i < len(values) && values[i] != nil {
 				values[i].Name = port.Name
 			}
 		}

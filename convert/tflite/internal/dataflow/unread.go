@@ -24,6 +24,7 @@ var usages = map[schema.Builtin]usage{
 	schema.BatchMatMul:     {2, schema.BatchMatMulOptions},
 	schema.EmbeddingLookup: {2, 0},
 	schema.Conv3D:          {3, schema.Conv3DOptions},
+	schema.While:           {maxLength, schema.WhileOptions},
 	schema.Custom:          {3, 0},
 
 	schema.MaxPool2D:             {1, schema.PoolOptions},
@@ -54,7 +55,7 @@ var usages = map[schema.Builtin]usage{
 	schema.Equal: {2, 0}, schema.NotEqual: {2, 0}, schema.Less: {2, 0}, schema.LessEqual: {2, 0},
 	schema.Greater: {2, 0}, schema.GreaterEqual: {2, 0}, schema.Select: {3, 0}, schema.SelectV2: {3, 0},
 	schema.Range: {3, 0}, schema.BroadcastTo: {2, 0}, schema.SpaceToBatch: {3, 0}, schema.BatchToSpace: {3, 0},
-	schema.Shape: {1, schema.ShapeOptions},
+	schema.LogicalAnd: {2, 0}, schema.Shape: {1, schema.ShapeOptions},
 
 	schema.Reshape:       {1, schema.ReshapeOptions},
 	schema.Squeeze:       {1, schema.SqueezeOptions},
@@ -87,7 +88,7 @@ func (n *Node) Unread() error {
 	switch {
 	case extra >= 0:
 		return fmt.Errorf("its operand %q is not supported", n.Inputs[most+extra].Name)
-	case len(n.Outputs) > 1 && !cuts:
+	case len(n.Outputs) > 1 && !cuts && n.Op != schema.While:
 		return fmt.Errorf("want 1 output, got %d", len(n.Outputs))
 	case n.Options.Kind != u.options && n.HasFields():
 		return fmt.Errorf("want options of type %d, got those of another operator, of type %d", u.options, n.Options.Kind)

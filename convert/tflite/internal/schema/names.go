@@ -118,6 +118,8 @@ const (
 	SelectV2              Builtin = 123
 	Densify               Builtin = 124
 	BatchMatMul           Builtin = 126
+	LogicalAnd            Builtin = 86
+	While                 Builtin = 119
 	CallOnce              Builtin = 129
 	BroadcastTo           Builtin = 130
 	Conv3D                Builtin = 132

@@ -29,7 +29,8 @@ type Options struct {
 	CellClip            float32
 	TimeMajor, Diagonal bool
 
-	Graph                 int32  // that a CALL_ONCE runs
+	Graph                 int32 // that a CALL_ONCE runs, or the condition of a WHILE
+	BodyGraph             int32
 	Container, SharedName string // of a variable
 
 	// UnknownField counts from 1 the last field that the file has past the known ones, if any.
@@ -70,6 +71,7 @@ const (
 	LeakyOptions         OptionsKind = 75
 	MirrorOptions        OptionsKind = 77
 	SplitVOptions        OptionsKind = 79
+	WhileOptions         OptionsKind = 93
 	DepthToSpaceOptions  OptionsKind = 94
 	BatchMatMulOptions   OptionsKind = 101
 	CallOnceOptions      OptionsKind = 103
@@ -139,6 +141,8 @@ func (o *Options) fields() []any {
 		return []any{
 			&o.Valid, &o.DepthStride, &o.Stride[1], &o.Stride[0], activation, dilateDepth, dilateWidth, dilateHeight,
 		}
+	case WhileOptions:
+		return []any{&o.Graph, &o.BodyGraph}
 	case CallOnceOptions:
 		return []any{&o.Graph}
 	case VarHandleOptions:
