@@ -118,6 +118,7 @@ func checkOnTFLite(t *testing.T, cases []mixedCase) {
 	var jobs []lite.Job
 	for _, c := range cases {
 		job := lite.Job{File: must(os.ReadFile(c.export(t, t.TempDir(), ".tflite"))), Inputs: c.inputs}
+		job.Sequence = len(c.States) > 0
 		promised, exceptions, _ := tflite.Exactness(c.Model) // it has just been written
 		for _, name := range promised {
 			job.Runtimes = append(job.Runtimes, map[string][]string{

@@ -68,7 +68,11 @@ func softmax(apply func(b *importer.Builder, x value, axis int) value) operator 
 
 func (r *reader) gemm() value {
 	r.irrelevant("broadcast")
-	x, w, c := r.tensor(0), r.numbers(1), r.numbers(2)
+	x, w, c := r.tensor(0), r.numbers(1), new(importer.Constant)
+	adds := r.values[r.name(2)].Computed()
+	if !adds {
+		c = r.numbers(2)
+	}
 	transposed := r.flag("transA", 0)
 	if transposed && r.Rank(x) != 2 || len(w.Shape) != 2 || len(c.Shape) > 2 {
 		return r.refused("want matrices, got shapes %s, %v and %v", importer.Text(r.Shape(x)), w.Shape, c.Shape)
@@ -81,6 +85,9 @@ func (r *reader) gemm() value {
 	}
 	alpha, beta, units := r.float("alpha", 1), r.float("beta", 1), w.Shape[1]
 	w = w.Map(func(v float32) float32 { return alpha * v })
+	if adds {
+		return r.Combine(importer.Add, r.Dense(x, w, nil), r.Scale(r.tensor(2), float64(beta), 0))
+	}
 	if c.Values == nil {
 		return r.Dense(x, w, nil)
 	}

@@ -143,6 +143,9 @@ func (n *Node) checkShape() error {
 		for _, cut := range cuts {
 			stored = append(stored, len(cut))
 		}
+		if len(stated) == len(stored)+1 { // the node comes without an empty rest
+			stored = append(stored, 0)
+		}
 	default:
 		return nil
 	}
