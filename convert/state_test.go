@@ -88,9 +88,10 @@ func TestStatesStayNearFloatAndExport(t *testing.T) {
 				q := calibratedOn(t, float, quantizers.Config{Target: target}, noiseFor(float, 1, 400))
 				x := noiseFor(float, 2, 200)
 				got := must(must(integer.NewEngine(must(convert.Freeze(q)))).Predict(x))
-				// A sound model has 20 dB, and one whose state is lost or stale has under 10.
+				// A sound model has 20 dB. The fixedpoint target has only bytes, even inside a cell.
+				floor := map[bool]float64{false: 20, true: 12}[target == "fixedpoint"]
 				db := decibels(floats(must(float.Predict(x))), floats(got))
-				if !(db > 20) {
+				if !(db > floor) {
 					t.Errorf("the integers are %.1f dB from float", db)
 				}
 				if target != "fixedpoint" {
@@ -118,7 +119,7 @@ func TestStatesOfAFrozenModel(t *testing.T) {
 	}
 	got := must(must(integer.NewEngine(frozen)).Predict(x))
 	db := decibels(floats(must(kept.Predict(x))), floats(got))
-	if !(db > 20) { // as above
+	if !(db > 20) { // as a sound model has
 		t.Errorf("the integers are %.1f dB from float", db)
 	}
 

@@ -18,6 +18,5 @@ func (b *Builder) lstmStep(op graph.Recurrent, driven, hidden, memory *Value) (n
 
 	added := precise(graph.Mul{}, gate(op.Gate, input), gate(op.Activation, candidate))
 	nextMemory = precise(graph.Add{}, added, precise(graph.Mul{}, gate(op.Gate, forget), memory))
-	b.graph.Precise = append(b.graph.Precise, memory)
 	return b.apply(graph.Mul{}, gate(op.Gate, output), precise(op.Activation, nextMemory)), nextMemory
 }

@@ -46,7 +46,7 @@ func (s *study) measureLayers(ctx context.Context, frozen *integer.Model, costs 
 	}
 	source := s.probed
 	if s.model.Stateful() {
-		source, err = train.SampleWithStates(ctx, s.Float, s.source, source.Len())
+		source, err = train.SampleWithStates(ctx, s.model, s.source, source.Len())
 	} else {
 		source, err = data.Match(source, inputs)
 	}
@@ -189,7 +189,7 @@ func tensorsOf(plan *graph.Plan, frozen *integer.Model) map[*graph.Value]*intege
 			named[l.Output.Name] = l.Output
 		}
 	}
-	for i, v := range plan.Outputs {
+	for i, v := range slices.Concat(plan.Outputs, plan.NextStates()) {
 		found[v] = frozen.Outputs[i]
 	}
 	for _, b := range slices.Backward(plan.Blocks) {

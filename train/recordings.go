@@ -14,7 +14,7 @@ import (
 
 // ErrStateful is what [Fit] returns for a model that keeps state.
 var ErrStateful = errors.New("a model that keeps state can be quantized, but not trained: " +
-	"train it on whole sequences, as one that keeps none")
+	"train it on whole sequences without --state, or with --reset-states for stateful layers")
 
 // A player runs a model that keeps state.
 type player struct {

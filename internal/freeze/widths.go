@@ -26,6 +26,9 @@ func (f *freezer) widen(
 		}
 		return in, result
 	}
+	if sumsAlike(b) {
+		return f.alike(b, in, out)
+	}
 	_, softmax := b.Op.(graph.Softmax)
 	_, standardizes := b.Op.(graph.Standardize)
 	uniform := b.Folds() || b.Op.Role() == graph.Combining || softmax || standardizes
@@ -45,6 +48,25 @@ func (f *freezer) widen(
 	return in, out
 }
 
+// sumsAlike reports whether a block is a sum inside a cell. As in a recurrent layer, its operands
+// and its result then have one scale, at which all runtimes add alike.
+func sumsAlike(b *graph.Block) bool {
+	_, adds := b.Op.(graph.Add)
+	return adds && b.Precise && b.Output.Bits == graph.WideBits
+}
+
+// alike is [freezer.widen] for such a sum. The scale is the result's, unless an operand reaches much farther.
+func (f *freezer) alike(
+	b *graph.Block, in []*integer.Tensor, out *integer.Tensor,
+) ([]*integer.Tensor, *integer.Tensor) {
+	const slack = 1.25
+	w, farthest := &int16Freezer{freezer: f, block: b}, max(reach(in[0]), reach(in[1]))
+	if farthest > slack*reach(out) {
+		out = w.tensor(out.Shape, wideFormat(float32(farthest/math.MaxInt16)))
+	}
+	return []*integer.Tensor{w.requantize(in[0], out.Format), w.requantize(in[1], out.Format)}, out
+}
+
 // wideTwin returns an int16 for the codes of t, less their zero point.
 func wideTwin(t *integer.Tensor, name string) *integer.Tensor {
 	format := quantizers.Format{Scale: t.Scale, Min: t.Min - t.Zero, Max: t.Max - t.Zero}
@@ -58,6 +80,9 @@ func (f *freezer) refines(b *graph.Block) bool { return b.Refined && f.target.Ru
 // TFLite Micro derives the multipliers of a SUB in float32, and other runtimes do not.
 func (f *freezer) sum(b *graph.Block, source graph.Add, in []*integer.Tensor) (integer.Op, []*integer.Tensor) {
 	op := &integer.Add{Sum: f.Sums[b], Subtract: source.Subtract, Average: source.Average}
+	if sumsAlike(b) {
+		op.Sum = quantizers.NewSum(in[0].Scale, in[0].Scale, in[0].Scale, 15)
+	}
 	if op.Subtract && f.refines(b) && isWide(in[1]) {
 		w, x := &int16Freezer{freezer: f, block: b}, in[1]
 		minusOne := w.perChannel(x, []int32{-1 << 14}, quantizers.WideFormat(14))

@@ -40,6 +40,8 @@ type Block struct {
 	// StartReach is the same, but at least 1, for a hidden state that it is given to start from, or 0.
 	// The format of that may reach much farther, if it shares a tensor with a cell's.
 	StartReach float32
+	// Precise says that the block is inside a spelled-out cell. See [Graph.Precise].
+	Precise bool
 	// Limit, if not zero, is the magnitude at which a state saturates, or the sums and the memory
 	// of a recurrent block. See [Memory].
 	Limit float32

@@ -21,11 +21,14 @@ type Memory struct {
 func (m Memory) Limit(limit float32) {
 	for _, b := range m.blocks {
 		b.Limit = limit
+		if limit > 0 && !b.IsState() {
+			b.Limit = max(limit, cell.LeastReach)
+		}
 	}
 }
 
-// leastLimit is about where tanh is 1 to the last bit of an int16.
-const leastLimit = 8
+// The least limits are about where tanh is 1 to the last bit of an int16, and of a byte.
+const leastLimit, leastByteLimit = 8, 2
 
 // Memories returns those of a plan that may gain by a limit.
 func (s *Survey) Memories(p *Plan) (all []Memory) {
@@ -33,12 +36,15 @@ func (s *Survey) Memories(p *Plan) (all []Memory) {
 		entry := p.Blocks[slices.IndexFunc(p.Blocks, func(b *Block) bool { return b.In[0] == state.In })]
 		seen := s.tensors[entry.Out].extent()
 		m := Memory{max(-seen.Min, seen.Max), leastLimit, []*Block{entry}}
+		if entry.Output.Bits < WideBits && !entry.MayWiden {
+			m.Least = leastByteLimit
+		}
 		for _, b := range p.Blocks {
 			if b.memory() != nil && p.Producer(b.memory()).Output == entry.Output {
-				m.Reach, m.Least, m.blocks = max(m.Reach, b.StateReach), cell.LeastReach, append(m.blocks, b)
+				m.Reach, m.blocks = max(m.Reach, b.StateReach), append(m.blocks, b)
 			}
 		}
-		if len(m.blocks) > 1 || p.endsInSum(state.Out) && m.Reach > leastLimit {
+		if len(m.blocks) > 1 || p.endsInSum(state.Out) && m.Reach > m.Least {
 			all = append(all, m)
 		}
 	}

@@ -14,14 +14,11 @@ type Plan struct {
 	States          []State
 	// Target is nil unless the plan is quantized.
 	Target quantizers.Target
-
-	precise []*Value
 }
 
 // NewPlan finds the blocks of the part of g that its outputs and states need.
 func NewPlan(g *Graph) *Plan {
 	p := &Plan{Inputs: slices.Clone(g.Inputs), Outputs: g.Outputs, States: slices.Clone(g.States)}
-	p.precise = g.Precise
 	for _, s := range g.States {
 		p.Inputs = append(p.Inputs, s.In)
 	}
@@ -35,6 +32,10 @@ func NewPlan(g *Graph) *Plan {
 		}
 	}
 
+	precise := map[*Value]bool{}
+	for _, v := range g.Precise {
+		precise[v] = true
+	}
 	open := map[*Value]*Block{} // blocks whose result has one reader
 	for _, n := range g.Nodes {
 		if uses[n.Out] == 0 {
@@ -45,7 +46,7 @@ func NewPlan(g *Graph) *Plan {
 			b = newBlock(n)
 			p.Blocks = append(p.Blocks, b)
 		}
-		b.Out = n.Out
+		b.Out, b.Precise = n.Out, precise[n.Out]
 		if !slices.Contains(b.Layers, n.Layer) {
 			b.Layers = append(b.Layers, n.Layer)
 		}

@@ -2,7 +2,6 @@ package graph
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/go-qat/qat/internal/cell"
 	"github.com/go-qat/qat/quantizers"
@@ -55,8 +54,12 @@ func (p *Plan) placeWideCells(c quantizers.Config, groups map[*Value]*group) {
 	}
 	widen := func(v *Value) { groups[v].root().bits = cmp.Or(groups[v].root().bits, WideBits) }
 	for _, b := range p.Blocks {
-		if slices.Contains(p.precise, b.Out) || b.IsState() && slices.Contains(p.precise, b.In[0]) {
+		if b.Precise {
 			widen(b.Out)
+		}
+		_, multiplies := b.Op.(Mul)
+		if b.Precise && multiplies && groups[b.In[1]].root().kept { // by the forget gate
+			widen(b.In[1])
 		}
 		if b.memory() != nil && groups[b.memory()].root().kept {
 			widen(b.memory())
