@@ -89,9 +89,7 @@ func (o *convOperator) chooseMethods(g kernel.Geometry, offGrid bool) (forward, 
 // the number of units in a sample.
 func (o *convOperator) cutUnits(g kernel.Geometry) (kernel.Geometry, int) {
 	conv, _ := o.block.Op.(graph.Conv)
-	if conv.Spread[0]*conv.Spread[1] <= 1 {
-		o.strips = newStrips(g, o.Batch)
-	}
+	o.strips = newStrips(g, max(conv.Spread[0], 1), o.Batch)
 	cut := o.strips
 	if cut == nil {
 		return g, o.block.In[0].Size() / (g.Height * g.Width * g.Channels)

@@ -34,8 +34,9 @@ type bands struct {
 	above   int // of the first band, that lie before the image
 }
 
-// newStrips returns nil if the images are better left whole.
-func newStrips(g kernel.Geometry, batch int) *strips {
+// newStrips returns nil if the images are better left whole. The input's rows that are not
+// zero lie spread apart, and each band begins at one of them.
+func newStrips(g kernel.Geometry, spread, batch int) *strips {
 	out, _ := g.Output(g.Height, g.Width)
 	elements := g.Height*g.Width*g.Channels + g.Pixels()*g.Filters
 	count, most := 1, out[0]
@@ -51,24 +52,24 @@ func newStrips(g kernel.Geometry, batch int) *strips {
 	// The divisor nearest to that count.
 	best := 1
 	for n := 2; n <= min(2*count, out[0]); n++ {
-		if out[0]%n == 0 && n*best <= count*count && (out[0]/n+1)*g.Stride[0] >= g.Span(0) {
+		if out[0]%(n*spread) == 0 && n*best <= count*count && (out[0]/n+1)*g.Stride[0] >= g.Span(0) {
 			best = n
 		}
 	}
 	if best == 1 {
 		return nil
 	}
-	return cutRows(g, best)
+	return cutRows(g, spread, best)
 }
 
 // cutRows returns so many strips, which must divide the rows of the result.
-func cutRows(g kernel.Geometry, count int) *strips {
+func cutRows(g kernel.Geometry, spread, count int) *strips {
 	out, s := g.OutputSize(), &strips{Geometry: g, back: g, count: count}
 	inRow, outRow, rows := g.Width*g.Channels, out[1]*g.Filters, out[0]/count
 	stride, span, pad := g.Stride[0], g.Span(0), g.Pad[0][0]
 	advance := rows * stride
-	s.Height, s.Pad[0] = advance+max(span-stride, 0), [2]int{}
-	s.x = bands{g.Height * inRow, s.Height * inRow, advance * inRow, pad * inRow}
+	s.Height, s.Pad[0] = advance+max(span-stride, 0)-pad%spread, [2]int{pad % spread}
+	s.x = bands{g.Height * inRow, s.Height * inRow, advance * inRow, (pad - pad%spread) * inRow}
 	s.dx = bands{g.Height * inRow, advance * inRow, advance * inRow, 0}
 
 	// These rows of the result read a band of dx, and so many of them come before the strip's own.
@@ -108,12 +109,12 @@ func (s *strips) read(x *lazyTensor, c chunk, scratch *parallel.Scratch) []float
 // stripGradient writes the input's gradient for one strip. The last also takes any rows that are left.
 func (o *convOperator) stripGradient(strip, worker int, scratch *parallel.Scratch) {
 	defer scratch.Release(scratch.Mark())
-	s := o.strips
+	s, recast := o.strips, &o.backRecast
 	dz, dx := parallel.Borrow[float32](scratch, s.dz.size), parallel.Borrow[float32](scratch, s.dx.size)
 	sample, first := strip/s.count, strip%s.count
 	for band := first; band == first || first == s.count-1 && band*s.dx.advance < s.dx.image; band++ {
 		s.dz.fill(dz, sample, band, o.rawGradient)
-		o.backRecast.inputGradient(o.input, dx, dz, scratch)
+		recast.inputGradient(o.input, dx, recast.resultGradient(dz, scratch), scratch)
 		from, to, _ := s.dx.locate(sample, band)
 		o.dx[0].write(dx[:to-from], from, worker)
 	}

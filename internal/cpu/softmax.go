@@ -61,12 +61,32 @@ func largest(x []float32) float32 {
 	return math.Float32frombits(uint32(ordered(top)))
 }
 
-// Softmax sets dst to the softmax of logits, and returns log Σ exp(logits).
+// longRow is the length from which [Softmax] reduces a row with vectors.
+const longRow = 128
+
+// summing is the vector whose product with a part of a row is its sum.
+var summing = slices.Repeat([]float32{1}, 2*longRow)
+
+// Softmax sets dst to the softmax of logits, and returns log Σ exp(logits). The two may be one slice.
 func Softmax(dst, logits []float32) float64 {
-	top, sum, dst := largest(logits), 0.0, dst[:len(logits)]
+	dst = dst[:len(logits)]
+	// Where dst is free, the candidates for the largest logit are halved in it.
+	candidates, halve := logits, len(logits) >= longRow && &dst[0] != &logits[0]
+	for halve && len(candidates) >= longRow/2 {
+		half := (len(candidates) + 31) / 32 * 16
+		copy(dst[:half], candidates)
+		kernel.Max(dst[:len(candidates)-half], candidates[half:])
+		candidates = dst[:half]
+	}
+	top, sum := largest(candidates), 0.0
 	kernel.Ramp(dst, logits, 1, -top, graph.Unbounded.Min, graph.Unbounded.Max)
 	kernel.Exp(dst, 1, dst)
-	for _, e := range dst {
+	rest := dst
+	for len(rest) >= longRow {
+		n := min(len(rest), len(summing))
+		sum, rest = sum+float64(kernel.Dot(rest[:n], summing)), rest[n:]
+	}
+	for _, e := range rest {
 		sum += float64(e)
 	}
 	kernel.Scale(dst, float32(1/sum), dst)

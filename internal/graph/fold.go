@@ -83,9 +83,11 @@ func (f *Fold) Free() {
 	}
 	inverses := f.rounder.Row(0)
 	for c := range f.Steps {
-		gain, _ := f.block.Affine(c)
-		if f.PerTensor && gain != 0 {
-			f.Steps[c] = float32(shared / gain)
+		if f.PerTensor {
+			gain, _ := f.block.Affine(c)
+			if gain != 0 {
+				f.Steps[c] = float32(shared / gain)
+			}
 		}
 		inverses[c] = 1 / f.Steps[c]
 	}

@@ -27,11 +27,8 @@ type CodeSum struct {
 
 // Apply sets dst to the sums of x and y.
 func (c *CodeSum) Apply(dst, x, y []int8) {
-	n, lo, hi := swept(len(dst)), c.Limits[0], c.Limits[1]
-	if n > 0 {
-		active.addCodes(first(dst, n), first(x, n), first(y, n), c.A, c.B, c.Offset, c.Shift, lo, hi)
-	}
-	for i := n; i < len(dst); i++ {
+	lo, hi := c.Limits[0], c.Limits[1]
+	for i := range dst {
 		sum := int32(x[i])*c.A + int32(y[i])*c.B + c.Offset
 		dst[i] = int8(min(max(sum>>c.Shift, lo), hi))
 	}

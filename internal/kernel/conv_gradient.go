@@ -123,23 +123,6 @@ func (d *InputGradient) longestChannel(weights []float32, s *parallel.Scratch) f
 	return slices.Max(squares)
 }
 
-func transpose(dst []uint32, dstStride int, src []uint32, srcStride, rows, columns int) {
-	i := 0
-	for ; i+4 <= rows; i += 4 {
-		row := func(k int) []uint32 { return src[(i+k)*srcStride:][:columns] }
-		r0, r1, r2, r3 := row(0), row(1), row(2), row(3)
-		for j := range r0 {
-			out := (*[4]uint32)(dst[j*dstStride+i:])
-			out[0], out[1], out[2], out[3] = r0[j], r1[j], r2[j], r3[j]
-		}
-	}
-	for ; i < rows; i++ {
-		for j, word := range src[i*srcStride:][:columns] {
-			dst[j*dstStride+i] = word
-		}
-	}
-}
-
 // Run sets dx from dz, the gradient of the convolution's result.
 func (d *InputGradient) Run(dx, dz []float32, s *parallel.Scratch) {
 	if d.slider != nil {

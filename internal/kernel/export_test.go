@@ -19,7 +19,7 @@ func Missing() (names []string) {
 		for field, value := range v.Fields() {
 			if field.Anonymous {
 				visit(value)
-			} else if value.IsZero() && field.Name != "slides" { // for which the tiles stand in
+			} else if value.IsZero() && field.Name != "slides" && field.Name != "transpose" { // which only x86 has
 				names = append(names, field.Name)
 			}
 		}

@@ -244,9 +244,7 @@ func Finite(x []float32) bool {
 // SumSquares returns the sum of the squares of x.
 func SumSquares(x []float32, s *parallel.Scratch) float64 {
 	defer s.Release(s.Mark())
-	t := BorrowTable(s, 3, 1)
-	Moments(t, x)
-	return float64(Total(t, 2)[0])
+	return float64(sumSquares(x, 1, s).Row(0)[0])
 }
 
 // Dot returns the sum of the products of x and y.

@@ -40,6 +40,8 @@ func slideAVX2(args *byte)
 
 func slideGradientAVX2(args *byte)
 
+func transposeAVX2(dst *uint32, src *uint32, dstStride int, srcStride int, blocks int)
+
 func dotAVX2(x []float32, y []float32) (sum float32)
 
 func activateAVX2(dst []float32, z []float32, table []float32, period int, lo float32, hi float32, magic float32, scale float32)
@@ -124,13 +126,9 @@ func offsetInt16AVX2(dst []int16, x []int8)
 
 func quantizeAVX2(dst []int8, x []float32, scale float32, zero float32, top float32, lo int32)
 
-func addCodesAVX2(dst []int8, x []int8, y []int8, a int32, b int32, offset int32, shift int32, lo int32, hi int32)
-
 func splitInt16AVX2(high []int8, low []int8, x []int16)
 
 func rescaleWideAVX2(dst []int16, high []int32, low []int32, table []int32, period int, lo int32, hi int32)
-
-func addWideAVX2(dst []int16, x []int16, y []int16, constants []int32, lo int32, hi int32)
 
 func sumAndDifferenceFloatAVX2(aRe []uint32, aIm []uint32, bRe []uint32, bIm []uint32)
 
@@ -312,13 +310,9 @@ func offsetInt16AVX512(dst []int16, x []int8)
 
 func quantizeAVX512(dst []int8, x []float32, scale float32, zero float32, top float32, lo int32)
 
-func addCodesAVX512(dst []int8, x []int8, y []int8, a int32, b int32, offset int32, shift int32, lo int32, hi int32)
-
 func splitInt16AVX512(high []int8, low []int8, x []int16)
 
 func rescaleWideAVX512(dst []int16, high []int32, low []int32, table []int32, period int, lo int32, hi int32)
-
-func addWideAVX512(dst []int16, x []int16, y []int16, constants []int32, lo int32, hi int32)
 
 func sumAndDifferenceFloatAVX512(aRe []uint32, aIm []uint32, bRe []uint32, bIm []uint32)
 

@@ -2233,6 +2233,79 @@ next:
 	VZEROUPPER
 	RET
 
+// func transposeAVX2(dst *uint32, src *uint32, dstStride int, srcStride int, blocks int)
+// Requires: AVX
+TEXT ·transposeAVX2(SB), NOSPLIT, $0-40
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ dstStride+16(FP), DX
+	MOVQ srcStride+24(FP), BX
+	MOVQ blocks+32(FP), SI
+
+block:
+	VMOVUPS    (CX), Y0
+	LEAQ       (CX)(BX*4), CX
+	VMOVUPS    (CX), Y1
+	LEAQ       (CX)(BX*4), CX
+	VMOVUPS    (CX), Y2
+	LEAQ       (CX)(BX*4), CX
+	VMOVUPS    (CX), Y3
+	LEAQ       (CX)(BX*4), CX
+	VMOVUPS    (CX), Y4
+	LEAQ       (CX)(BX*4), CX
+	VMOVUPS    (CX), Y5
+	LEAQ       (CX)(BX*4), CX
+	VMOVUPS    (CX), Y6
+	LEAQ       (CX)(BX*4), CX
+	VMOVUPS    (CX), Y7
+	LEAQ       (CX)(BX*4), CX
+	VUNPCKLPS  Y1, Y0, Y8
+	VUNPCKHPS  Y1, Y0, Y0
+	VUNPCKLPS  Y3, Y2, Y1
+	VUNPCKHPS  Y3, Y2, Y2
+	VUNPCKLPS  Y5, Y4, Y3
+	VUNPCKHPS  Y5, Y4, Y4
+	VUNPCKLPS  Y7, Y6, Y5
+	VUNPCKHPS  Y7, Y6, Y6
+	VUNPCKLPD  Y1, Y8, Y7
+	VUNPCKHPD  Y1, Y8, Y1
+	VUNPCKLPD  Y2, Y0, Y8
+	VUNPCKHPD  Y2, Y0, Y0
+	VUNPCKLPD  Y5, Y3, Y2
+	VUNPCKHPD  Y5, Y3, Y3
+	VUNPCKLPD  Y6, Y4, Y5
+	VUNPCKHPD  Y6, Y4, Y4
+	VPERM2F128 $0x20, Y2, Y7, Y6
+	VPERM2F128 $0x31, Y2, Y7, Y2
+	VPERM2F128 $0x20, Y3, Y1, Y7
+	VPERM2F128 $0x31, Y3, Y1, Y1
+	VPERM2F128 $0x20, Y5, Y8, Y3
+	VPERM2F128 $0x31, Y5, Y8, Y5
+	VPERM2F128 $0x20, Y4, Y0, Y8
+	VPERM2F128 $0x31, Y4, Y0, Y0
+	MOVQ       AX, DI
+	VMOVUPS    Y6, (DI)
+	LEAQ       (DI)(DX*4), DI
+	VMOVUPS    Y7, (DI)
+	LEAQ       (DI)(DX*4), DI
+	VMOVUPS    Y3, (DI)
+	LEAQ       (DI)(DX*4), DI
+	VMOVUPS    Y8, (DI)
+	LEAQ       (DI)(DX*4), DI
+	VMOVUPS    Y2, (DI)
+	LEAQ       (DI)(DX*4), DI
+	VMOVUPS    Y1, (DI)
+	LEAQ       (DI)(DX*4), DI
+	VMOVUPS    Y5, (DI)
+	LEAQ       (DI)(DX*4), DI
+	VMOVUPS    Y0, (DI)
+	LEAQ       (DI)(DX*4), DI
+	ADDQ       $0x20, AX
+	DECQ       SI
+	JNE        block
+	VZEROUPPER
+	RET
+
 // func dotAVX2(x []float32, y []float32) (sum float32)
 // Requires: AVX, AVX2, FMA3
 TEXT ·dotAVX2(SB), NOSPLIT, $0-52
@@ -4197,41 +4270,6 @@ loop:
 	VZEROUPPER
 	RET
 
-// func addCodesAVX2(dst []int8, x []int8, y []int8, a int32, b int32, offset int32, shift int32, lo int32, hi int32)
-// Requires: AVX, AVX2
-TEXT ·addCodesAVX2(SB), NOSPLIT, $0-96
-	MOVQ         dst_base+0(FP), CX
-	MOVQ         x_base+24(FP), DX
-	MOVQ         y_base+48(FP), BX
-	VBROADCASTSS a+72(FP), Y0
-	VBROADCASTSS b+76(FP), Y1
-	VBROADCASTSS offset+80(FP), Y2
-	VBROADCASTSS shift+84(FP), Y3
-	VBROADCASTSS lo+88(FP), Y4
-	VBROADCASTSS hi+92(FP), Y5
-	MOVQ         dst_len+8(FP), SI
-	XORQ         AX, AX
-
-loop:
-	VPMOVSXBD    (DX)(AX*1), Y6
-	VPMULLD      Y0, Y6, Y6
-	VPMOVSXBD    (BX)(AX*1), Y7
-	VPMULLD      Y1, Y7, Y7
-	VPADDD       Y6, Y7, Y6
-	VPADDD       Y2, Y6, Y6
-	VPSRAVD      Y3, Y6, Y6
-	VPMAXSD      Y4, Y6, Y6
-	VPMINSD      Y5, Y6, Y6
-	VEXTRACTI128 $0x01, Y6, X7
-	VPACKSSDW    X7, X6, X7
-	VPACKSSWB    X7, X7, X7
-	VMOVQ        X7, (CX)(AX*1)
-	ADDQ         $0x08, AX
-	CMPQ         AX, SI
-	JB           loop
-	VZEROUPPER
-	RET
-
 // func splitInt16AVX2(high []int8, low []int8, x []int16)
 // Requires: AVX, AVX2
 TEXT ·splitInt16AVX2(SB), NOSPLIT, $0-72
@@ -4420,83 +4458,6 @@ loop:
 	CMPQ         CX, DX
 	CMOVQEQ      R14, CX
 	CMPQ         AX, R13
-	JB           loop
-	VZEROUPPER
-	RET
-
-// func addWideAVX2(dst []int16, x []int16, y []int16, constants []int32, lo int32, hi int32)
-// Requires: AVX, AVX2
-TEXT ·addWideAVX2(SB), NOSPLIT, $0-104
-	MOVQ         dst_base+0(FP), CX
-	MOVQ         x_base+24(FP), DX
-	MOVQ         y_base+48(FP), BX
-	MOVQ         constants_base+72(FP), SI
-	VBROADCASTSS lo+96(FP), Y0
-	VBROADCASTSS hi+100(FP), Y1
-	MOVL         $0x00008000, AX
-	VMOVD        AX, X2
-	VPBROADCASTD X2, Y2
-	MOVL         $0x00007fff, AX
-	VMOVD        AX, X3
-	VPBROADCASTD X3, Y3
-	MOVL         $0x0000ffff, AX
-	VMOVD        AX, X4
-	VPBROADCASTD X4, Y4
-	MOVQ         dst_len+8(FP), DI
-	XORQ         AX, AX
-
-loop:
-	VPMOVSXWD    (DX)(AX*2), Y5
-	VPMULLD      (SI), Y5, Y6
-	VPMULLD      64(SI), Y5, Y5
-	VPADDD       Y2, Y5, Y5
-	VPSRAD       $0x10, Y5, Y5
-	VPADDD       Y5, Y6, Y5
-	VPSRAD       $0x1f, Y5, Y6
-	VANDPS       192(SI), Y6, Y6
-	VPADDD       Y6, Y5, Y5
-	VPADDD       128(SI), Y5, Y5
-	VPSRAVD      256(SI), Y5, Y5
-	VPMOVSXWD    (BX)(AX*2), Y6
-	VPMULLD      320(SI), Y6, Y7
-	VPMULLD      384(SI), Y6, Y6
-	VPADDD       Y2, Y6, Y6
-	VPSRAD       $0x10, Y6, Y6
-	VPADDD       Y6, Y7, Y6
-	VPSRAD       $0x1f, Y6, Y7
-	VANDPS       512(SI), Y7, Y7
-	VPADDD       Y7, Y6, Y6
-	VPADDD       448(SI), Y6, Y6
-	VPSRAVD      576(SI), Y6, Y6
-	VPADDD       Y6, Y5, Y5
-	VPSRAD       $0x0f, Y5, Y6
-	VANDPS       Y3, Y5, Y5
-	VPMULLD      704(SI), Y6, Y7
-	VPMULLD      640(SI), Y5, Y8
-	VPMULLD      704(SI), Y5, Y5
-	VPSRAD       $0x0f, Y5, Y5
-	VANDPS       Y4, Y7, Y9
-	VPADDD       Y8, Y9, Y9
-	VPADDD       Y8, Y9, Y8
-	VPADDD       Y5, Y8, Y5
-	VPADDD       Y2, Y5, Y5
-	VPSRLD       $0x10, Y5, Y5
-	VPMULLD      640(SI), Y6, Y6
-	VPSRAD       $0x10, Y7, Y7
-	VPADDD       Y7, Y6, Y6
-	VPADDD       Y5, Y6, Y5
-	VPSRAD       $0x1f, Y5, Y6
-	VANDPS       832(SI), Y6, Y6
-	VPADDD       Y6, Y5, Y5
-	VPADDD       768(SI), Y5, Y5
-	VPSRAVD      896(SI), Y5, Y5
-	VPMAXSD      Y0, Y5, Y5
-	VPMINSD      Y1, Y5, Y5
-	VEXTRACTI128 $0x01, Y5, X6
-	VPACKSSDW    X6, X5, X6
-	VMOVDQU      X6, (CX)(AX*2)
-	ADDQ         $0x08, AX
-	CMPQ         AX, DI
 	JB           loop
 	VZEROUPPER
 	RET
@@ -12216,38 +12177,6 @@ loop:
 	VZEROUPPER
 	RET
 
-// func addCodesAVX512(dst []int8, x []int8, y []int8, a int32, b int32, offset int32, shift int32, lo int32, hi int32)
-// Requires: AVX, AVX512F
-TEXT ·addCodesAVX512(SB), NOSPLIT, $0-96
-	MOVQ         dst_base+0(FP), CX
-	MOVQ         x_base+24(FP), DX
-	MOVQ         y_base+48(FP), BX
-	VBROADCASTSS a+72(FP), Z0
-	VBROADCASTSS b+76(FP), Z1
-	VBROADCASTSS offset+80(FP), Z2
-	VBROADCASTSS shift+84(FP), Z3
-	VBROADCASTSS lo+88(FP), Z4
-	VBROADCASTSS hi+92(FP), Z5
-	MOVQ         dst_len+8(FP), SI
-	XORQ         AX, AX
-
-loop:
-	VPMOVSXBD (DX)(AX*1), Z6
-	VPMULLD   Z0, Z6, Z6
-	VPMOVSXBD (BX)(AX*1), Z7
-	VPMULLD   Z1, Z7, Z7
-	VPADDD    Z6, Z7, Z6
-	VPADDD    Z2, Z6, Z6
-	VPSRAVD   Z3, Z6, Z6
-	VPMAXSD   Z4, Z6, Z6
-	VPMINSD   Z5, Z6, Z6
-	VPMOVDB   Z6, (CX)(AX*1)
-	ADDQ      $0x10, AX
-	CMPQ      AX, SI
-	JB        loop
-	VZEROUPPER
-	RET
-
 // func splitInt16AVX512(high []int8, low []int8, x []int16)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·splitInt16AVX512(SB), NOSPLIT, $0-72
@@ -12421,81 +12350,6 @@ loop:
 	CMOVQEQ R14, CX
 	CMPQ    AX, R13
 	JB      loop
-	VZEROUPPER
-	RET
-
-// func addWideAVX512(dst []int16, x []int16, y []int16, constants []int32, lo int32, hi int32)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·addWideAVX512(SB), NOSPLIT, $0-104
-	MOVQ         dst_base+0(FP), CX
-	MOVQ         x_base+24(FP), DX
-	MOVQ         y_base+48(FP), BX
-	MOVQ         constants_base+72(FP), SI
-	VBROADCASTSS lo+96(FP), Z0
-	VBROADCASTSS hi+100(FP), Z1
-	MOVL         $0x00008000, AX
-	VMOVD        AX, X2
-	VPBROADCASTD X2, Z2
-	MOVL         $0x00007fff, AX
-	VMOVD        AX, X3
-	VPBROADCASTD X3, Z3
-	MOVL         $0x0000ffff, AX
-	VMOVD        AX, X4
-	VPBROADCASTD X4, Z4
-	MOVQ         dst_len+8(FP), DI
-	XORQ         AX, AX
-
-loop:
-	VPMOVSXWD (DX)(AX*2), Z5
-	VPMULLD   (SI), Z5, Z6
-	VPMULLD   64(SI), Z5, Z5
-	VPADDD    Z2, Z5, Z5
-	VPSRAD    $0x10, Z5, Z5
-	VPADDD    Z5, Z6, Z5
-	VPSRAD    $0x1f, Z5, Z6
-	VANDPS    192(SI), Z6, Z6
-	VPADDD    Z6, Z5, Z5
-	VPADDD    128(SI), Z5, Z5
-	VPSRAVD   256(SI), Z5, Z5
-	VPMOVSXWD (BX)(AX*2), Z6
-	VPMULLD   320(SI), Z6, Z7
-	VPMULLD   384(SI), Z6, Z6
-	VPADDD    Z2, Z6, Z6
-	VPSRAD    $0x10, Z6, Z6
-	VPADDD    Z6, Z7, Z6
-	VPSRAD    $0x1f, Z6, Z7
-	VANDPS    512(SI), Z7, Z7
-	VPADDD    Z7, Z6, Z6
-	VPADDD    448(SI), Z6, Z6
-	VPSRAVD   576(SI), Z6, Z6
-	VPADDD    Z6, Z5, Z5
-	VPSRAD    $0x0f, Z5, Z6
-	VANDPS    Z3, Z5, Z5
-	VPMULLD   704(SI), Z6, Z7
-	VPMULLD   640(SI), Z5, Z8
-	VPMULLD   704(SI), Z5, Z5
-	VPSRAD    $0x0f, Z5, Z5
-	VANDPS    Z4, Z7, Z9
-	VPADDD    Z8, Z9, Z9
-	VPADDD    Z8, Z9, Z8
-	VPADDD    Z5, Z8, Z5
-	VPADDD    Z2, Z5, Z5
-	VPSRLD    $0x10, Z5, Z5
-	VPMULLD   640(SI), Z6, Z6
-	VPSRAD    $0x10, Z7, Z7
-	VPADDD    Z7, Z6, Z6
-	VPADDD    Z5, Z6, Z5
-	VPSRAD    $0x1f, Z5, Z6
-	VANDPS    832(SI), Z6, Z6
-	VPADDD    Z6, Z5, Z5
-	VPADDD    768(SI), Z5, Z5
-	VPSRAVD   896(SI), Z5, Z5
-	VPMAXSD   Z0, Z5, Z5
-	VPMINSD   Z1, Z5, Z5
-	VPMOVDW   Z5, (CX)(AX*2)
-	ADDQ      $0x10, AX
-	CMPQ      AX, DI
-	JB        loop
 	VZEROUPPER
 	RET
 

@@ -34,8 +34,3 @@ func (p *Product) RunPart(rows, depth int, c, a, b []float32, accumulate bool, s
 	}
 	run.run(s)
 }
-
-// Transpose writes the transpose of src, a matrix of rows × columns, to dst.
-func Transpose(dst []float32, dstStride int, src []float32, srcStride, rows, columns int) {
-	transpose(parallel.View[uint32](dst), dstStride, parallel.View[uint32](src), srcStride, rows, columns)
-}

@@ -13,6 +13,8 @@ type path struct {
 	lanes  int           // of 32 bits, in a vector
 	tiles  [words][]tile // by width in vectors, from 1
 	slides []slide       // the widest first
+	// transpose, if not nil, writes so many blocks of 8×8 words from a column of src to a row of dst.
+	transpose func(dst, src *uint32, dstStride, srcStride, blocks int)
 	sweeps
 }
 

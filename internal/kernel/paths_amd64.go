@@ -30,6 +30,7 @@ var avx2 = path{
 	slides: []slide{
 		{8, slideAVX2, slideGradientAVX2},
 	},
+	transpose: transposeAVX2,
 	sweeps: sweeps{
 		dot:                    dotAVX2,
 		activate:               activateAVX2,
@@ -73,10 +74,8 @@ var avx2 = path{
 		offsetUint8:            offsetUint8AVX2,
 		offsetInt16:            offsetInt16AVX2,
 		quantize:               quantizeAVX2,
-		addCodes:               addCodesAVX2,
 		splitInt16:             splitInt16AVX2,
 		rescaleWide:            rescaleWideAVX2,
-		addWide:                addWideAVX2,
 		sumAndDifferenceFloat:  sumAndDifferenceFloatAVX2,
 		sumAndDifferenceInt:    sumAndDifferenceIntAVX2,
 		butterflyFloat:         butterflyFloatAVX2,
@@ -127,6 +126,7 @@ var avx512 = path{
 		{16, slideAVX512, slideGradientAVX512},
 		{8, slideAVX2, slideGradientAVX2},
 	},
+	transpose: transposeAVX2,
 	sweeps: sweeps{
 		dot:                    dotAVX512,
 		activate:               activateAVX512,
@@ -170,10 +170,8 @@ var avx512 = path{
 		offsetUint8:            offsetUint8AVX512,
 		offsetInt16:            offsetInt16AVX512,
 		quantize:               quantizeAVX512,
-		addCodes:               addCodesAVX512,
 		splitInt16:             splitInt16AVX512,
 		rescaleWide:            rescaleWideAVX512,
-		addWide:                addWideAVX512,
 		sumAndDifferenceFloat:  sumAndDifferenceFloatAVX512,
 		sumAndDifferenceInt:    sumAndDifferenceIntAVX512,
 		butterflyFloat:         butterflyFloatAVX512,

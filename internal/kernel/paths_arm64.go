@@ -78,10 +78,8 @@ var neon = path{
 		offsetUint8:            offsetUint8NEON,
 		offsetInt16:            offsetInt16NEON,
 		quantize:               quantizeNEON,
-		addCodes:               addCodesNEON,
 		splitInt16:             splitInt16NEON,
 		rescaleWide:            rescaleWideNEON,
-		addWide:                addWideNEON,
 		sumAndDifferenceFloat:  sumAndDifferenceFloatNEON,
 		sumAndDifferenceInt:    sumAndDifferenceIntNEON,
 		butterflyFloat:         butterflyFloatNEON,
@@ -165,10 +163,8 @@ func insertNEON(dst []uint32, x []float32, mask, shift uint32)
 func offsetUint8NEON(dst []uint8, x []int8)
 func offsetInt16NEON(dst []int16, x []int8)
 func quantizeNEON(dst []int8, x []float32, scale, zero, top float32, lo int32)
-func addCodesNEON(dst, x, y []int8, a, b, offset, shift, lo, hi int32)
 func splitInt16NEON(high, low []int8, x []int16)
 func rescaleWideNEON(dst []int16, high, low, table []int32, period int, lo, hi int32)
-func addWideNEON(dst, x, y []int16, constants []int32, lo, hi int32)
 func sumAndDifferenceFloatNEON(aRe, aIm, bRe, bIm []uint32)
 func sumAndDifferenceIntNEON(aRe, aIm, bRe, bIm []uint32)
 func butterflyFloatNEON(aRe, aIm, bRe, bIm []uint32, aCos, aSin, bCos, bSin uint32)

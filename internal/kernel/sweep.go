@@ -130,9 +130,6 @@ type sweeps struct {
 	// where away rounds halves away from zero, and a NaN is clamped to 0.
 	quantize func(dst []int8, x []float32, scale, zero, top float32, lo int32)
 
-	//	dst[i] = clamp((a×x[i] + b×y[i] + offset) >> shift, lo, hi)
-	addCodes func(dst, x, y []int8, a, b, offset, shift, lo, hi int32)
-
 	//	high[i], low[i] = x[i] >> 8, x[i]&255 − 128
 	splitInt16 func(high, low []int8, x []int16)
 
@@ -144,9 +141,8 @@ type sweeps struct {
 	addRotatedFloat       func(aRe, aIm, bRe, bIm []uint32, cos, sin uint32)
 	addRotatedInt         func(aRe, aIm, bRe, bIm []uint32, cos, sin uint32)
 
-	// See [WideRescale] and [WideSum].
+	// See [WideRescale].
 	rescaleWide func(dst []int16, high, low, table []int32, period int, lo, hi int32)
-	addWide     func(dst, x, y []int16, constants []int32, lo, hi int32)
 
 	// These visit n elements in rows of period each. For row r and column j:
 	//

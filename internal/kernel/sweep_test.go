@@ -78,9 +78,7 @@ func TestSweepsEqualPlainGo(t *testing.T) {
 			awkward := []float32{float32(math.NaN()), float32(math.Inf(1)), -1e30, math.Nextafter32(1, 0)}
 			reals[rng.IntN(n)] = awkward[rng.IntN(len(awkward))]
 			kernel.Quantize(outCodes(), reals, 2, -3, -10, 4) // half of them are halves
-			p, q := kerneltest.Whole[int8](rng, n, -128, 127), kerneltest.Whole[int8](rng, n, -128, 127)
-			sum := kernel.CodeSum{A: 700, B: -300, Offset: 99, Shift: 9, Limits: [2]int32{-120, 127}}
-			sum.Apply(outCodes(), p, q)
+			p := kerneltest.Whole[int8](rng, n, -128, 127)
 			rerange, row := kernel.Rerange{Step: 0.75, Offset: -20, Gain: 2, Base: 9, Around: true}, 1+rng.IntN(50)
 			narrow, wide := kerneltest.Guarded[uint8](t, 3*(row+5)), kerneltest.Guarded[int32](t, 3*(row+5))
 			rerange.Uint8(narrow, row+5, kerneltest.Whole[uint8](rng, 3*row, 0, 255), row, s)

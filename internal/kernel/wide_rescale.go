@@ -1,9 +1,6 @@
 package kernel
 
-import (
-	"math"
-	"slices"
-)
+import "math"
 
 // A WideRescale turns the sums of a [WideConv] into int16, where they fit 32 bits. For each channel:
 //
@@ -55,49 +52,5 @@ func (r *WideRescale) Apply(dst []int16, high, low []int32) {
 		sum := min(max(high[i]<<8+low[i]+entry(rowBias), ^entry(rowBound)), entry(rowBound)) << entry(rowLeft)
 		twice := int32(int64(sum)*int64(entry(rowMultiplier))>>16) >> entry(rowShift)
 		dst[i] = int16(min(max((twice+1)>>1, lo), hi))
-	}
-}
-
-// A Multiplier rescales as TFLite does. It multiplies by Mantissa / 2^31, halves up, and then
-// divides by 2^Shift, halves away from zero. Neither is negative, and Shift is under 32.
-type Multiplier struct{ Mantissa, Shift int32 }
-
-func (m Multiplier) apply(x int32) int32 {
-	x = int32((int64(x)*int64(m.Mantissa) + 1<<30) >> 31)
-	return (x + m.half() + x>>31&m.nudge()) >> m.Shift
-}
-
-func (m Multiplier) half() int32  { return int32(uint32(1) << m.Shift >> 1) }
-func (m Multiplier) nudge() int32 { return -min(m.Shift, 1) }
-
-// A WideSum adds int16 as TFLite does:
-//
-//	dst = clamp(out(a(x << 15) + b(y << 15)), lo, hi)
-type WideSum struct {
-	a, b, out Multiplier
-	lo, hi    int32
-	constants []int32 // a vector for each of the multipliers' parts
-}
-
-// NewWideSum returns the sum for an a and a b of at most a half.
-func NewWideSum(a, b, out Multiplier, lo, hi int32) *WideSum {
-	s := &WideSum{a: a, b: b, out: out, lo: lo, hi: hi}
-	for _, m := range [...]Multiplier{a, b, out} {
-		for _, part := range [...]int32{m.Mantissa >> 16, m.Mantissa & 0xffff, m.half(), m.nudge(), m.Shift} {
-			s.constants = append(s.constants, slices.Repeat([]int32{part}, sweepWidth)...)
-		}
-	}
-	return s
-}
-
-// Apply sets dst to the sums of x and y.
-func (s *WideSum) Apply(dst, x, y []int16) {
-	n := swept(len(dst))
-	if n > 0 {
-		active.addWide(first(dst, n), first(x, n), first(y, n), s.constants, s.lo, s.hi)
-	}
-	for i := n; i < len(dst); i++ {
-		sum := s.a.apply(int32(x[i])<<15) + s.b.apply(int32(y[i])<<15)
-		dst[i] = int16(min(max(s.out.apply(sum), s.lo), s.hi))
 	}
 }

@@ -94,28 +94,3 @@ func TestWideRescaleIsExact(t *testing.T) {
 		}
 	})
 }
-
-func TestWideSumIsExact(t *testing.T) {
-	apply := func(m kernel.Multiplier, x int64) int64 {
-		return int64(math.Round(math.Ldexp(float64((x*int64(m.Mantissa)+1<<30)>>31), -int(m.Shift))))
-	}
-	kerneltest.OnEachPath(t, func(t *testing.T, rng *rand.Rand) {
-		for trial := range int32(256) {
-			mantissa := func() int32 { return [...]int32{1 << 30, math.MaxInt32, 1<<30 + rng.Int32N(1<<30)}[rng.IntN(3)] }
-			a := kernel.Multiplier{Mantissa: 1 << 30}
-			b := kernel.Multiplier{Mantissa: mantissa(), Shift: 1 + rng.Int32N(31)>>rng.IntN(6)}
-			out := kernel.Multiplier{Mantissa: mantissa(), Shift: trial % 32}
-			if rng.IntN(2) == 0 {
-				a, b = b, a
-			}
-			x, y, dst := wideCodes(rng, 300), wideCodes(rng, 300), make([]int16, 300)
-			kernel.NewWideSum(a, b, out, -32000, math.MaxInt16).Apply(dst, x, y)
-			for i, got := range dst {
-				want := min(max(apply(out, apply(a, int64(x[i])<<15)+apply(b, int64(y[i])<<15)), -32000), math.MaxInt16)
-				if int64(got) != want {
-					t.Fatalf("%v, %v, %v: %d + %d is %d, want %d", a, b, out, x[i], y[i], got, want)
-				}
-			}
-		}
-	})
-}

@@ -57,11 +57,12 @@ type assembler interface {
 	core() core
 }
 
-// kernelPath emits the tiles, the slides and the sweeps, and returns their kernel.path.
+// kernelPath emits the kernels of training, and returns their kernel.path.
 func kernelPath(v isa, a assembler) string {
 	var fields strings.Builder
 	eachTile(&fields, v, a.tile)
 	emitSlides(&fields, v)
+	emitTranspose(&fields, v)
 	eachSweep(&fields, v, a.sweep)
 	return fmt.Sprintf("path{\nname: %q,\nlanes: %d,\n%s}", strings.ToLower(v.name), v.lanes, &fields)
 }

@@ -43,17 +43,6 @@ var codeSweeps = []description{
 			s.narrow(dst, s.apply(add32, s.apply(toInt, v), lo), 1, true)
 		})
 	}},
-	{"addCodes", func(s sweep) {
-		dst, x, y := s.stream("dst"), s.stream("x"), s.stream("y")
-		a, b, offset, shift := s.scalar("a"), s.scalar("b"), s.scalar("offset"), s.scalar("shift")
-		lo, hi := s.scalar("lo"), s.scalar("hi")
-		s.each(func() {
-			first := s.apply(mul32, s.apply(int8To32, x), a)
-			sum := s.apply(add32, s.apply(mul32, s.apply(int8To32, y), b), first)
-			sum = s.apply(rightSigned, s.apply(add32, sum, offset), shift)
-			s.narrow(dst, s.apply(smaller32, s.apply(larger32, sum, lo), hi), 1, true)
-		})
-	}},
 }
 
 func encode(size int, signed bool) func(s sweep) {

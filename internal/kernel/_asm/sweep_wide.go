@@ -27,41 +27,6 @@ var wideSweeps = []description{
 			s.storeInt16(dst, s.floor(s.apply(sub32, twice, ones), 1), lo, hi)
 		})
 	}},
-	{"addWide", func(s sweep) {
-		dst, x, y, constants := s.stream("dst"), s.stream("x"), s.stream("y"), s.fixed("constants")
-		a, b, out := s.multiplier(constants, 0), s.multiplier(constants, 1), s.multiplier(constants, 2)
-		lo, hi := s.scalar("lo"), s.scalar("hi")
-		half, low15, low16 := s.constant(1<<15), s.constant(0x7fff), s.constant(0xffff)
-		align := func(codes value, m multiplier) value {
-			v := s.apply(int16To32, codes)
-			return s.divide(s.sum(s.apply(mul32, v, m.high), s.floor(s.sum(s.apply(mul32, v, m.low), half), 16)), m)
-		}
-		s.each(func() {
-			sum := s.sum(align(x, a), align(y, b))
-			upper, lower := s.floor(sum, 15), s.apply(and, sum, low15)
-			cross, other := s.apply(mul32, upper, out.low), s.apply(mul32, lower, out.high)
-			// The fraction has 16 bits after its point, and no sign.
-			least := s.floor(s.apply(mul32, lower, out.low), 15)
-			fraction := s.sum(s.apply(and, cross, low16), other, other, least, half)
-			carry := s.apply(right, fraction, operand.U8(16))
-			product := s.sum(s.apply(mul32, upper, out.high), s.floor(cross, 16), carry)
-			s.storeInt16(dst, s.divide(product, out), lo, hi)
-		})
-	}},
-}
-
-// A multiplier is the vectors of a kernel.Multiplier, whose mantissa is high<<16 + low.
-type multiplier struct{ high, low, half, nudge, shift value }
-
-// multiplier returns the i-th of those in memory.
-func (s sweep) multiplier(constants value, i int) multiplier {
-	part := func(k int) value { return s.beyond(constants, 64*(5*i+k)) }
-	return multiplier{part(0), part(1), part(2), part(3), part(4)}
-}
-
-// divide applies a multiplier's shift, with halves away from zero.
-func (s sweep) divide(x value, m multiplier) value {
-	return s.apply(rightSigned, s.sum(x, s.apply(and, s.floor(x, 31), m.nudge), m.half), m.shift)
 }
 
 // floor divides by 2^bits, and rounds down.
