@@ -166,6 +166,9 @@ const unsplittable = "batch norms use the statistics of each batch, so splitting
 func (r *run) refusal(room int, whole bool, need func(samples int) (int, error)) error {
 	samples := shardSize(r.Team, r.BatchSize)
 	fits := largest(samples, room-room/16, need) // the next run may find a little less room
+	if fits == 0 {
+		fits = largest(1, room, need)
+	}
 	advice := fmt.Sprintf("a batch size of %d fits", fits*r.Team.Size())
 	if fits == 0 {
 		samples, advice = 1, "no batch size fits: use more memory, smaller inputs or a smaller model"

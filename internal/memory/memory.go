@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
-	"github.com/shirou/gopsutil/v4/mem"
 )
 
 // ErrShortage is the cause when some work would not fit in memory.
@@ -147,13 +146,4 @@ func findCeiling(setting string) (int, error) {
 		return 0, fmt.Errorf("%s: want a size such as 8GiB, got %q", Variable, setting)
 	}
 	return int(min(size, unlimited)), nil
-}
-
-// physicalRoom returns the bytes that the machine can give without swapping.
-func physicalRoom() int {
-	m, err := mem.VirtualMemory()
-	if err != nil || m.Total == 0 {
-		return unlimited
-	}
-	return int(min(m.Available, unlimited))
 }

@@ -4,14 +4,12 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 )
-
-// arena is how much address space Go's heap grows by.
-const arena = 64 << 20
 
 // systemCeiling returns the most that the heap may hold: the least of what the machine, the
 // control groups, and the limits of ulimit -v and -d allow.
@@ -21,10 +19,30 @@ func systemCeiling(h heap) int {
 	// A page that has not been touched is still counted as available.
 	resident := min(h.held(), status["RssAnon:"]<<10)
 	return max(0, min(
-		resident+min(physicalRoom(), groupRoom(root)),
-		h.mapped+resourceLimit(syscall.RLIMIT_AS)-status["VmSize:"]<<10-arena,
+		resident+min(physicalRoom(root), groupRoom(root)),
+		h.mapped+resourceLimit(syscall.RLIMIT_AS)-status["VmSize:"]<<10-stillToReserve(status["Threads:"]),
 		h.mapped+resourceLimit(syscall.RLIMIT_DATA)-status["VmData:"]<<10,
 	))
+}
+
+// stillToReserve returns the address space that may yet be taken beyond what the heap holds, given
+// the threads so far. The heap grows in steps, and where the C library is linked it gives each thread
+// a stack and a heap.
+func stillToReserve(threads int) int {
+	const heapStep, threadSpace, spareThreads = 64 << 20, 72 << 20, 5
+	if runtime.NumCgoCall() == 0 {
+		return heapStep
+	}
+	return heapStep + threadSpace*max(runtime.GOMAXPROCS(0)+spareThreads-threads, 1)
+}
+
+// physicalRoom returns the bytes that the machine can give without swapping.
+func physicalRoom(root fs.FS) int {
+	kib, ok := readFigures(root, "proc/meminfo")["MemAvailable:"]
+	if !ok {
+		return unlimited
+	}
+	return kib << 10
 }
 
 func resourceLimit(resource int) int {

@@ -10,9 +10,13 @@ import (
 
 // systemCeiling returns the most that the heap may hold.
 func systemCeiling(h heap) int {
-	most := h.held() + physicalRoom()
+	m, err := mem.VirtualMemory()
+	if err != nil || m.Total == 0 {
+		return unlimited
+	}
+	most := h.held() + int(min(m.Available, unlimited))
 	// macOS keeps little memory free, and compresses that of idle programs when another asks.
-	if m, err := mem.VirtualMemory(); err == nil && runtime.GOOS == "darwin" {
+	if runtime.GOOS == "darwin" {
 		return max(most, int(m.Total/2))
 	}
 	return most
