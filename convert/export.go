@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-qat/qat/convert/csource"
 	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/memory"
 )
 
 // Options adjust an export. A format refuses those that would change it and that it has no use for.
@@ -86,6 +87,10 @@ func (f Format) Encode(m *integer.Model, path string, o Options) ([]File, error)
 	if err := f.accepts(m, o); err != nil {
 		return nil, err
 	}
+	const bytesPerWeight = 8 // laid out for the format, and then copied as the file grows
+	if err := memory.Check("writing a "+f.Extension+" file", (bytesPerWeight+f.textBytes)*weightCount(m)); err != nil {
+		return nil, err
+	}
 	var main, beside bytes.Buffer
 	name := strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
 	if err := f.write(output{&main, &beside, name}, m, o); err != nil {
@@ -102,6 +107,29 @@ func (f Format) Encode(m *integer.Model, path string, o Options) ([]File, error)
 		files = append(files, File{paths[1], beside.Bytes()})
 	}
 	return files, nil
+}
+
+// Try returns the reason, if any, why [Format.Encode] would refuse the model with the default options.
+// It prints no C, which for a large model takes long and needs much memory.
+func (f Format) Try(m *integer.Model) error {
+	if f.try == nil {
+		_, err := f.Encode(m, "model"+f.Extension, Options{})
+		return err
+	}
+	if err := f.accepts(m, Options{}); err != nil {
+		return err
+	}
+	return f.try(m)
+}
+
+func weightCount(m *integer.Model) (n int) {
+	for _, l := range m.Layers {
+		w := l.Weights()
+		if w != nil {
+			n += len(w.Codes)
+		}
+	}
+	return n
 }
 
 func (f Format) accepts(m *integer.Model, o Options) error {

@@ -45,6 +45,10 @@ type Format struct {
 
 	write func(out output, m *integer.Model, o Options) error
 	read  reader // nil if Open does not read it
+	// try, if not nil, refuses the same models as write with less work.
+	try func(m *integer.Model) error
+	// textBytes is the memory that printing a weight takes, if the file is text.
+	textBytes int
 
 	runtimes      []string // where it gives the engine's integers
 	softmaxCaveat string   // what a softmax takes from that promise
@@ -99,8 +103,13 @@ var formats = []Format{{
 	RawInput:  true,
 	Scratch:   true,
 	header:    ".h",
+	textBytes: 72, // a few characters in each processor's form
 	write: func(out output, m *integer.Model, o Options) error {
 		return csource.Write(out, out.header, m, o.source(out.name))
+	},
+	try: func(m *integer.Model) error {
+		_, err := csource.Size(m)
+		return err
 	},
 	runtimes: []string{"C99 (GCC for x86-64, Cortex-M and AVR)"},
 	memory: func(m *integer.Model) (flash, ram int, err error) {

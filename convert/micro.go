@@ -19,6 +19,7 @@ func microFormat(extension string) Format {
 		Special:   true,
 		targets:   tflite.Targets(),
 		header:    ".hpp",
+		textBytes: 24,
 		write: func(out output, m *integer.Model, o Options) error {
 			array, err := microArray(m, o.FloatIO)
 			if err != nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -197,7 +198,9 @@ func (s *study) rank(ctx context.Context, candidates []Advice, forAccuracy bool)
 	for i, candidate := range candidates {
 		s.Progress("trying changes", i+1, len(candidates)+1)
 		t, err := s.try(ctx, candidate)
-		if err != nil {
+		if errors.Is(err, train.ErrOutOfMemory) {
+			return nil, err
+		} else if err != nil {
 			continue // the target refuses the change, so it is no advice
 		}
 		t.Why = fmt.Sprintf("In a trial without training, the output error went from %s to %s, %s.",

@@ -167,7 +167,7 @@ func TryExports(m *integer.Model) Verdict {
 		if f.Special || f.Check(m.Target) != nil {
 			continue
 		}
-		if _, err := f.Encode(m, "model"+f.Extension, convert.Options{}); err != nil {
+		if err := f.Try(m); err != nil {
 			v.Refusals = append(v.Refusals, fmt.Sprint(f.Extension, ": ", err))
 		} else {
 			v.Exports = append(v.Exports, f.Extension)

@@ -116,7 +116,10 @@ func New(ctx context.Context, m *layers.Model, source data.Source, options ...Op
 	if err := s.score(ctx, r); err != nil {
 		return nil, err
 	}
-	if r.Advice, err = s.advise(ctx, r); err != nil {
+	r.Advice, err = s.advise(ctx, r)
+	if errors.Is(err, train.ErrOutOfMemory) {
+		r.Advice, r.Notes = r.remedies(), append(r.Notes, "Other widths were not tried: "+err.Error()+".")
+	} else if err != nil {
 		return nil, err
 	}
 	return r, nil

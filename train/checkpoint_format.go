@@ -31,8 +31,11 @@ func formatCheckpoint(entries map[string]any) ([]byte, error) {
 	size := 0
 	for name, value := range entries {
 		if s, ok := value.(snapshot); ok {
+			if err := memory.Check("gathering the run's state", s.bytes()); err != nil {
+				return nil, err
+			}
 			c.set(name, s)
-			size += 4 * c.arrays[name].Shape[0]
+			size += s.bytes()
 			continue
 		}
 		encoded, err := encode(value)

@@ -75,7 +75,8 @@ func (r *run) footprint(prepared bool) *footprint {
 	}
 	passing := scoring
 	if r.Checkpoint != "" {
-		passing = 2 * (state + 2) // with the weights as they are and as they began, gathered and then encoded
+		// With the weights as they are and as they began, the state is gathered and then encoded.
+		passing = 2*(state+2) + 1
 	}
 	copies := state + passing + 1 // with the scales of the rates
 	if r.strategy.Guarded && !prepared {

@@ -34,6 +34,13 @@ func takeSnapshot(m *layers.Model) (s snapshot) {
 	return s
 }
 
+func (s snapshot) bytes() (n int) {
+	for _, values := range s {
+		n += 4 * len(values)
+	}
+	return n
+}
+
 func (s snapshot) restore(m *layers.Model) {
 	for i, values := range mutable(m) {
 		copy(values, s[i])

@@ -4,7 +4,7 @@
 //	go run ./bench/peers
 //
 // It needs ../shared, and installs the peers if they are absent. All takes
-// about 40 minutes on two cores; -measures and -networks pick less.
+// over an hour on two cores; -quick, -measures and -networks pick less.
 package main
 
 import (
@@ -30,8 +30,13 @@ var (
 	envs     = flag.String("envs", cmp.Or(os.Getenv("QAT_PEERS"), ".peers"), "the folder of the Python environments")
 	networks = flag.String("networks", "resnet8,dscnn,mobilenet_v1,autoencoder,mobilenet_v2,resnet_wide",
 		"the networks to time")
-	measures = flag.String("measures", "training,inference,shapes,corpus,commands,epochs,limits", "what to time")
-	avx2     = flag.Bool("avx2", false, "hide AVX-512 and VNNI from qat and the peers alike")
+	measures = flag.String("measures",
+		"training,large,jobs,inference,shapes,corpus,commands,epochs,limits", "what to time")
+	largeNames = flag.String("large", "detector,unet,transformer,audio,resnet50", "the networks of the measure large")
+	jobNames   = flag.String("jobs", "resnet8,detector", "the networks of the measure jobs: resnet8, or large ones")
+	quick      = flag.Bool("quick", false, "run only the peers that can be the fastest, and time qat for less long")
+	rounds     = flag.Int("rounds", 3, "take the median of so many rounds, where measurements take turns")
+	avx2       = flag.Bool("avx2", false, "hide AVX-512 and VNNI from qat and the peers alike")
 )
 
 var processorLine = regexp.MustCompile(`(?m)^(?:cpu family|model name)\s*: .*`)
@@ -39,6 +44,10 @@ var processorLine = regexp.MustCompile(`(?m)^(?:cpu family|model name)\s*: .*`)
 func main() {
 	log.SetFlags(0)
 	flag.Parse()
+	if flag.Arg(0) == libraryCall {
+		runInLibrary(flag.Arg(1), flag.Arg(2), flag.Arg(3), flag.Arg(4))
+		return
+	}
 	output("env", "QAT_PEERS="+*envs, "scripts/install-oracles", "rt", "tf", "brevitas")
 	output("go", "build", "-o", work("qat"), "./cmd/qat")
 	names := strings.Split(*networks, ",")
@@ -59,6 +68,7 @@ func main() {
 		bytes.Join(processorLine.FindAll(cpuinfo, 2), []byte("; ")), runtime.NumCPU())
 	byName := map[string]func([]string){
 		"training": training, "inference": inference, "shapes": shapes, "corpus": corpus,
+		"large": large, "jobs": jobs,
 		"commands": commands, "epochs": epochs, "limits": limits,
 	}
 	for _, measure := range strings.Split(*measures, ",") {
@@ -105,16 +115,30 @@ func training(names []string) {
 	memory.lowerIsBetter = true
 	for _, name := range names {
 		model, batch := work(name+".h5"), batchFor(name)
-		bestFloat, bestQuantized, itsMemory := trainPeers(model, batch)
+		bestFloat, bestQuantized, itsMemory := trainPeers(model, batch, contenders()...)
 		train := func(flags ...string) result {
 			return bench(append([]string{model, "--train", "--batch-size", batch}, flags...)...)
 		}
 		eight := train()
 		quantized.add(name, bestQuantized, eight.Rate, train(fourBits...).Rate)
 		memory.add(name, itsMemory, eight.Memory)
-		float.add(name, bestFloat, train("--float").Rate)
+		if bestFloat.value > 0 {
+			float.add(name, bestFloat, train("--float").Rate)
+		}
 	}
 	fmt.Print(quantized, memory, float)
+}
+
+// contenders returns the settings that leave out the training peers that cannot be the fastest, if
+// the run is to be quick. With AVX2 alone, it then compares only quantized training.
+func contenders() []string {
+	switch {
+	case !*quick:
+		return nil
+	case *avx2:
+		return []string{"TORCH_MODES=qat", "TF_MODES=tfmot"}
+	}
+	return []string{"TORCH_MODES=", "TF_MODES=float tfmot"}
 }
 
 var fourBits = []string{"--weight-bits", "4", "--activation-bits", "4"}
@@ -129,7 +153,7 @@ func inference(names []string) {
 			}
 			ours := func(flags ...string) func() float64 {
 				return func() float64 {
-					return bench(append(flags, work(name+".h5"), "--threads", threads, "--time", "1s")...).Latency
+					return bench(append(flags, work(name+".h5"), "--threads", threads, "--time", "0.5s")...).Latency
 				}
 			}
 			times := inTurn(
@@ -155,16 +179,15 @@ func onnx(name string) string {
 // inTurn returns the median of each measurement over some rounds of them all, so that
 // a change in the machine's pace meets each alike.
 func inTurn(measurements ...func() float64) (medians []float64) {
-	const rounds = 3
 	all := make([][]float64, len(measurements))
-	for range rounds {
+	for range *rounds {
 		for i, measure := range measurements {
 			all[i] = append(all[i], measure())
 		}
 	}
 	for _, values := range all {
 		slices.Sort(values)
-		medians = append(medians, values[rounds/2])
+		medians = append(medians, values[*rounds/2])
 	}
 	return medians
 }
@@ -191,6 +214,9 @@ type share struct {
 }
 
 func bench(args ...string) (r result) {
+	if *quick && !slices.Contains(args, "--time") {
+		args = append(slices.Clip(args), "--time", "1s")
+	}
 	if err := json.Unmarshal(output(work("qat"), append([]string{"bench", "--json"}, args...)...), &r); err != nil {
 		log.Fatal(err)
 	}

@@ -45,6 +45,9 @@ func digits(v float64) string {
 }
 
 func (t *table) String() string {
+	if len(t.rows) == 0 {
+		return ""
+	}
 	header, rule, means := "| Network | Best peer | Its figure |", "|---|---|--:|", "| geometric mean | | |"
 	for i, column := range t.columns {
 		header, rule = header+" qat, "+column+" | Gain |", rule+"--:|--:|"

@@ -193,9 +193,10 @@ func (j *benchmark) session(m *integer.Model) (func() error, error) {
 
 // medianSeconds returns the median time of a step, over at least five steps and
 // the given duration, after three to warm up. Steps that are too short for the
-// clock are timed in groups.
+// clock are timed in groups. Steps of over a second are timed twice, after one.
 func medianSeconds(ctx context.Context, step func() error, duration time.Duration) (float64, error) {
-	const warmUp, least, shortest = 3, 5, 20 * time.Microsecond
+	const shortest, long = 20 * time.Microsecond, time.Second
+	warmUp, least := 3, 5
 	var times []float64
 	var end time.Time
 	for i, group := 0, 1; len(times) < least || time.Now().Before(end); i++ {
@@ -205,7 +206,11 @@ func medianSeconds(ctx context.Context, step func() error, duration time.Duratio
 				return 0, err
 			}
 		}
-		switch took := time.Since(start); {
+		took := time.Since(start)
+		if took > long && i > 0 {
+			warmUp, least = 1, 2
+		}
+		switch {
 		case ctx.Err() != nil:
 			return 0, ctx.Err()
 		case took < shortest:

@@ -182,10 +182,13 @@ func (p *Plan) Elements() (given, computed int) {
 	return given, computed
 }
 
-// KernelBytes returns the size of the blocks' kernels as float32, which is most of a model's.
+// KernelBytes returns the size of the blocks' kernels and embeddings as float32, which is most of a model's.
 func (p *Plan) KernelBytes() (bytes int) {
 	for _, b := range p.Blocks {
 		bytes += 4 * b.kernelSize()
+		if gather, ok := b.Op.(Gather); ok {
+			bytes += 4 * len(gather.Table.Data)
+		}
 	}
 	return bytes
 }
