@@ -97,7 +97,8 @@ func (m *Model) features(after string) (Tensor, error) {
 		}
 	}
 	if scores {
-		return nil, fmt.Errorf("cannot tell where the model's head begins, so name the layer to cut at; %s", m.layerHint())
+		return nil, fmt.Errorf("cannot tell where the model's head begins, so name the layer to cut at; %s",
+			m.layerHint())
 	}
 	// An imported model may end by putting its channels first.
 	if _, ok := layerOf(chain[0]).(*Permute); ok {

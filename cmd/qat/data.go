@@ -47,7 +47,8 @@ func (f *dataFlags) register(cmd *cobra.Command) {
 	flags.IntVar(&f.options.Window, "window", 0, "make each sample `N` consecutive CSV rows, or samples of sound")
 	flags.IntVar(&f.options.Stride, "stride", 0,
 		"start a window every `N` rows or samples (default: the window; of a WAV file, take only the loudest)")
-	flags.IntVar(&f.options.SampleRate, "sample-rate", 0, "resample sound to `HERTZ` (default: the model's, or the files')")
+	flags.IntVar(&f.options.SampleRate, "sample-rate", 0,
+		"resample sound to `HERTZ` (default: the model's, or the files')")
 }
 
 func (f *dataFlags) files() []string {

@@ -34,7 +34,7 @@ func Stat(path string) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer r.Close()
+	defer func() { _ = r.Close() }() // it is only read
 	info, err := r.Stat()
 	if err != nil {
 		return nil, err
@@ -160,7 +160,7 @@ func (f *File) read(dst []float32, first, channels int) error {
 	if err != nil {
 		return err
 	}
-	defer r.Close()
+	defer func() { _ = r.Close() }() // it is only read
 	raw := make([]byte, (end-start)*f.frameSize())
 	if _, err := r.ReadAt(raw, f.start+int64(start)*int64(f.frameSize())); err != nil {
 		return fmt.Errorf("%s: %w", f.Path, err)

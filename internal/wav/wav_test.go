@@ -115,7 +115,8 @@ func show(t testing.TB, content string) string {
 func TestFiles(t *testing.T) {
 	for name, c := range files {
 		got := show(t, c.content)
-		if got != c.want && !(strings.Contains(got, "a.wav: ") && strings.Contains(got, c.want)) {
+		refused := strings.Contains(got, "a.wav: ") && strings.Contains(got, c.want)
+		if got != c.want && !refused {
 			t.Errorf("%s: got %s, want %s", name, got, c.want)
 		}
 	}

@@ -1,6 +1,7 @@
 """Writes a live model to a file, through its own framework. No framework is imported unless the model is of it."""
 
 import contextlib
+import importlib.util
 import inspect
 import io
 import os
@@ -28,8 +29,13 @@ def exporters(model: Any) -> dict[str, Exporter]:
     if bases & {("keras", "Model"), ("tf_keras", "Model")}:
         # Only a Keras file has the loss, the batch norms and dropout. Keras's ONNX files are sometimes invalid.
         ways = {"model.keras": save_keras, "model.tflite": keras_to_tflite, "model.onnx": keras_to_onnx}
+        if not any(package == "tensorflow" for package, _ in bases):  # Keras is on another backend
+            del ways["model.tflite"]
     elif ("torch", "Module") in bases:
-        ways = {"model.onnx": partial(torch_to_onnx, False), "model.dynamo.onnx": partial(torch_to_onnx, True)}
+        # torch.export refuses a branch on the data, where a trace only warns and keeps the side that it saw.
+        ways = {"model.onnx": partial(torch_to_onnx, True), "traced.onnx": partial(torch_to_onnx, False)}
+        if importlib.util.find_spec("onnxscript") is None:
+            del ways["model.onnx"]
     else:
         raise Error(f"want a Keras model, a PyTorch module or a path, got {type(model).__name__}", "usage")
     return {name: partial(way, model) for name, way in ways.items()}
@@ -58,7 +64,6 @@ def save_keras(model: Any, path: Path, _: Any) -> None:
 @quietly()
 def keras_to_tflite(model: Any, path: Path, example: Any) -> None:
     """Convert a function of flat inputs and outputs. By way of a SavedModel they would lose their order."""
-    import keras
     import tensorflow as tf
     from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
@@ -68,23 +73,15 @@ def keras_to_tflite(model: Any, path: Path, example: Any) -> None:
         tf.TensorSpec((1, *x.shape[1:]), "int32" if "int" in str(x.dtype) else "float32", name)
         for name, x in zip(names, tf.nest.flatten(inputs))
     ]
-
-    def call(*flat: Any) -> Any:
-        return model(tf.nest.pack_sequence_as(inputs, flat), training=False)
-
-    if keras.backend.backend() == "jax" and isinstance(model, keras.Model):
-        from jax.experimental import jax2tf
-
-        call = jax2tf.convert(call, with_gradient=False)
     outputs: list[Any] = []
 
-    def named(*flat: Any) -> Any:
-        y = call(*flat)
-        names = port_names(y, "y", getattr(model, "output_names", None))
-        outputs[:] = [tf.identity(value, name) for name, value in zip(names, tf.nest.flatten(y))]
+    def call(*flat: Any) -> Any:
+        y = model(tf.nest.pack_sequence_as(inputs, flat), training=False)
+        output_names = port_names(y, "y", getattr(model, "output_names", None))
+        outputs[:] = [tf.identity(value, name) for name, value in zip(output_names, tf.nest.flatten(y))]
         return outputs
 
-    traced = tf.function(named, autograph=False).get_concrete_function(*specs)
+    traced = tf.function(call, autograph=False).get_concrete_function(*specs)
     frozen = convert_variables_to_constants_v2(traced, lower_control_flow=False)
     frozen = frozen.prune(frozen.inputs, [y.name for y in outputs])
     path.write_bytes(tf.lite.TFLiteConverter.from_concrete_functions([frozen]).convert())

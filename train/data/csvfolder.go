@@ -82,7 +82,7 @@ func (o *opener) readRecording(all *csvRows, dir, path string) error {
 	if err != nil {
 		return err
 	}
-	defer f.Close()
+	defer func() { _ = f.Close() }() // it is only read
 	o.files = append(o.files, path)
 	s, err := newSheet(f, o.isLabel)
 	if err != nil {
