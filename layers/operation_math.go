@@ -12,6 +12,10 @@ func init() {
 	unary := func(name string, c curve) operator {
 		return func(o operation, x *Value) *Value { return o.curve(name, c, x) }
 	}
+	logarithm := func(name string, offset float64, f func(float64) float64) operator {
+		c := curve{f, func(x, _ float64) float64 { return 1 / (offset + x) }}
+		return func(o operation, x *Value) *Value { return o.logarithm(c.function(name), offset, x) }
+	}
 	all := map[string]operator{
 		"Add":        arithmetic(graph.Add{}, addConstant),
 		"Multiply":   arithmetic(graph.Mul{}, multiplyByConstant),
@@ -29,8 +33,8 @@ func init() {
 		"Rsqrt":      unary("rsqrt", power(-0.5)),
 		"Reciprocal": unary("reciprocal", power(-1)),
 		"Erf":        unary("erf", curve{math.Erf, func(x, _ float64) float64 { return 2 / math.SqrtPi * math.Exp(-x*x) }}),
-		"Log":        unary("log", curve{math.Log, func(x, _ float64) float64 { return 1 / x }}),
-		"Log1p":      unary("log1p", curve{math.Log1p, func(x, _ float64) float64 { return 1 / (1 + x) }}),
+		"Log":        logarithm("log", 0, math.Log),
+		"Log1p":      logarithm("log1p", 1, math.Log1p),
 		"Sin":        unary("sin", curve{math.Sin, func(x, _ float64) float64 { return math.Cos(x) }}),
 		"Cos":        unary("cos", curve{math.Cos, func(x, _ float64) float64 { return -math.Sin(x) }}),
 		"Elu":        func(o operation, x *Value) *Value { return o.Call("", &ELU{Alpha: o.number("alpha", 1)}, x) },

@@ -2,6 +2,7 @@ package spectrum
 
 import (
 	"fmt"
+	"math"
 )
 
 // A Form says what the features are.
@@ -46,6 +47,18 @@ type Spec struct {
 	Range float64
 	// Cosines, if not nil, is a matrix of features × bands, which multiplies the logarithms.
 	Cosines []float32
+}
+
+// Logarithm returns the features ln(max(gain×v + offset, least)), where v is those of s.
+// That has the form Energy, or Root with a band for each bin.
+func (s *Spec) Logarithm(gain, offset, least float64) *Spec {
+	log := *s
+	if s.Form == Root {
+		log.Exponent, log.Floor = s.Exponent/2, math.Sqrt(s.Floor)
+	}
+	log.Form, log.Gain, log.Offset = Logarithm, 1, math.Log(gain)
+	log.Epsilon, log.Floor = s.Epsilon+offset/gain, max(log.Floor+offset/gain, least/gain)
+	return &log
 }
 
 // Bins returns the number of bins of the transform.

@@ -7,6 +7,7 @@ The class MFCC is the one in the manual.
 import os
 import pathlib
 import sys
+from collections.abc import Callable
 
 os.environ["KERAS_BACKEND"] = "numpy"  # JAX would compile each op
 import keras
@@ -25,10 +26,10 @@ def record(model: keras.Model, x: np.ndarray, path: str) -> None:
     np.savez(path, x=x, **{f"y{i}": np.concatenate(y) for i, y in enumerate(outputs)})
 
 
-def save(name: str, shape: tuple[int, ...], *layers: keras.Layer) -> None:
+def save(name: str, shape: tuple[int, ...], *layers: Callable) -> None:
     x = keras.Input(shape)
     model = keras.Model(x, [layer(x) for layer in layers])
-    for layer in layers:
+    for layer in model.layers:
         for w in layer.weights if layer.name.startswith("trained") else []:
             w.assign(w + rng.normal(0, 0.01, w.shape))
     tone = np.sin(0.4 * np.arange(np.prod(shape))).reshape(shape)
@@ -49,6 +50,7 @@ def main() -> None:
         Mel(200, **small, sequence_length=151, window="hamming", mag_exp=1, min_power=1e-2),
         Mel(125, **small, window=None, mag_exp=1.5),
         Mel(64, **small, window=np.linspace(1, 2, 64, dtype="float32"), power_to_db=False),
+        lambda x: keras.ops.log(keras.ops.maximum(3 * Mel(128, **small, power_to_db=False)(x) + 1e-6, 1e-4)),
         MFCC(),
         MFCC(200, 80, sampling_rate=8000, num_mel_bins=20, mag_exp=2, epsilon=1e-3, dct=False),
     )
@@ -62,6 +64,7 @@ def main() -> None:
         STFT("psd", 20, window="nuttall"),
         STFT("psd", 32, window="flattop", name="named_by_scipy"),
         STFT("log", 32, name="trained"),
+        lambda x: keras.ops.log1p(STFT("magnitude", 32, expand_dims=True)(x) * 100),
     )
     first = {"frame_length": 32, "data_format": "channels_first"}
     save("first", (2, 100), STFT(**first), STFT("imag", **first, expand_dims=True, padding="same"))
