@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"math"
 
-	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/internal/spectrum"
 )
 
@@ -53,7 +52,7 @@ func (l *MelSpectrogram) Emit(b *Builder, x *Value) *Value {
 	if !l.NoPowerToDB {
 		l.decibels(b, s)
 	}
-	return b.transpose(b.apply(graph.Spectrogram{Spec: s}, b.reshape(x, x.Size(), 1)), []int{1, 0})
+	return b.transpose(b.spectrogram(s, x, x.Size(), 1), []int{1, 0})
 }
 
 func (l *MelSpectrogram) decibels(b *Builder, s *spectrum.Spec) {
@@ -113,7 +112,7 @@ func (l *MFCC) Emit(b *Builder, x *Value) *Value {
 	case b.reserveConstants(l.NumCoefficients * l.NumMelBins):
 		s.Cosines = spectrum.Cosines(l.NumCoefficients, l.NumMelBins)
 	}
-	return b.apply(graph.Spectrogram{Spec: s}, b.reshape(x, x.Size(), 1))
+	return b.spectrogram(s, x, x.Size(), 1)
 }
 
 type melSettings struct {

@@ -5,7 +5,6 @@ import (
 	"math"
 	"math/bits"
 
-	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/internal/spectrum"
 )
 
@@ -47,7 +46,7 @@ func (l *STFTSpectrogram) Emit(b *Builder, x *Value) *Value {
 	if b.Failed() {
 		return x
 	}
-	y := b.apply(graph.Spectrogram{Spec: s}, x)
+	y := b.spectrogram(s, x, x.Shape...)
 	if b.Failed() {
 		return y
 	}

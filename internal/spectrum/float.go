@@ -1,6 +1,7 @@
 package spectrum
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/go-qat/qat/internal/kernel"
@@ -15,15 +16,16 @@ type Float struct {
 
 // Float prepares the features for an input of a valid shape. It reads the kernels now.
 func (s *Spec) Float(in []int) *Float {
-	t := newTransform[float32, float32](s.Framing, in)
+	t, scale := newTransform[float32, float32](s.Framing, in), float32(cmp.Or(s.Scale, 1))
 	if !s.hasKernels() {
 		halved := make([]float32, s.Length)
-		kernel.Scale(halved, 0.5, s.Window)
+		kernel.Scale(halved, scale/2, s.Window)
 		t.byFourier(halved, unitTwiddles(s.Size))
 		return &Float{s, t}
 	}
 	t.inOrder(s.Bins())
 	kernels := s.kernelRows()
+	kernel.Scale(kernels, scale, kernels)
 	product := kernel.NewProduct(t.rows, s.Length, lanes, kernel.Strides{RowA: s.Length, DepthA: 1, B: lanes, C: lanes})
 	t.run = func(x block[float32], frames [lanes][]float32, scratch *parallel.Scratch) {
 		samples := parallel.Borrow[float32](scratch, s.Length*lanes)

@@ -1,6 +1,7 @@
 package spectrum
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 )
@@ -17,7 +18,7 @@ func (s *Spec) Quantizable() error {
 // Kernels that are still a window times a transform become that, which is far cheaper.
 func (s *Spec) Fixed(inStep, outStep float64) *Fixed {
 	f := &Fixed{Framing: s.Framing, SampleRate: s.SampleRate, Size: s.Size, Form: s.Form}
-	unit := inStep * s.setTransform(f) // of a bin
+	unit := inStep * cmp.Or(s.Scale, 1) * s.setTransform(f) // of a bin
 	f.Exponent = max(octaves(s.Exponent/2), 1)
 	if s.Form == Parts {
 		f.setMultiplier(unit / outStep)

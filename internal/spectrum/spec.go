@@ -31,6 +31,8 @@ type Spec struct {
 	Framing
 	// SampleRate is that which the features are meant for, or 0.
 	SampleRate int
+	// Scale, if not 0, multiplies the samples.
+	Scale float64
 	// Size is that of the transform, which is even. A frame is multiplied by Window, and filled up with zeros.
 	Size   int
 	Window []float32

@@ -52,6 +52,7 @@ def main() -> None:
         Mel(64, **small, window=np.linspace(1, 2, 64, dtype="float32"), power_to_db=False),
         lambda x: keras.ops.log(keras.ops.maximum(3 * Mel(128, **small, power_to_db=False)(x) + 1e-6, 1e-4)),
         MFCC(),
+        lambda x: MFCC(64, 64, num_mel_bins=13)(x * 100),
         MFCC(200, 80, sampling_rate=8000, num_mel_bins=20, mag_exp=2, epsilon=1e-3, dct=False),
     )
     save(
@@ -64,6 +65,7 @@ def main() -> None:
         STFT("psd", 20, window="nuttall"),
         STFT("psd", 32, window="flattop", name="named_by_scipy"),
         STFT("log", 32, name="trained"),
+        lambda x: STFT("log", 16)(keras.layers.Rescaling(0.25)(x)),
         lambda x: keras.ops.log1p(STFT("magnitude", 32, expand_dims=True)(x) * 100),
     )
     first = {"frame_length": 32, "data_format": "channels_first"}

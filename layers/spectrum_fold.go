@@ -5,25 +5,51 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/internal/graph"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/internal/spectrum"
 )
+
+// spectrogram applies s to x, as samples of the given shape. It takes over a constant factor
+// that they were multiplied by, which would cost a device a pass and a rounding.
+func (b *Builder) spectrogram(s *spectrum.Spec, x *Value, shape ...int) *Value {
+	s.Scale = 1
+	for n := b.producer(x); n != nil; n = b.producer(n.In[0]) {
+		if _, ok := n.Op.(graph.Reshape); ok {
+			continue
+		}
+		norm, _ := n.Op.(graph.Norm)
+		scale := b.uniform(norm.Gamma)
+		if norm.Mean != nil || !(scale > 0) || b.uniform(norm.Beta) != 0 {
+			break
+		}
+		s.Scale, x = s.Scale*scale, n.In[0]
+	}
+	return b.apply(graph.Spectrogram{Spec: s}, b.reshape(x, shape...))
+}
+
+// producer returns the node that computes v, or nil.
+func (b *Builder) producer(v *Value) *graph.Node {
+	for _, n := range slices.Backward(b.graph.Nodes) {
+		if n.Out == v {
+			return n
+		}
+	}
+	return nil
+}
 
 // logarithm applies f, which is ln(x + offset). If x is the energies of a spectrogram, the
 // spectrogram takes the logarithm itself, since no tensor of 16 bits holds both quiet and loud ones.
 func (b *Builder) logarithm(f graph.Function, offset float64, x *Value) *Value {
 	var moves []graph.Op
 	gain, least := 1.0, 0.0 // the argument of the logarithm is max(gain×v + offset, least)
-	for v := x; ; {
-		at := slices.IndexFunc(b.graph.Nodes, func(n *graph.Node) bool { return n.Out == v })
-		if at < 0 {
-			return b.apply(f, x)
-		}
-		n, folds := b.graph.Nodes[at], false
+	for n := b.producer(x); n != nil; n = b.producer(n.In[0]) {
+		folds := false
 		switch op := n.Op.(type) {
 		case graph.Reshape:
 			moves, folds = append(moves, op), true
 		case graph.Move:
-			moves, folds = append(moves, op), !slices.Contains(op.Moves(n.In[0].Shape).From, -1) // it pads nothing
+			_, pads := op.Layout.(shapes.Pad)
+			moves, folds = append(moves, op), !pads
 		case graph.Clamp:
 			least, folds = max(least, gain*float64(op.Min)+offset), op.Max == infinity
 		case graph.Norm:
@@ -39,10 +65,10 @@ func (b *Builder) logarithm(f graph.Function, offset float64, x *Value) *Value {
 			}
 		}
 		if !folds {
-			return b.apply(f, x)
+			break
 		}
-		v = n.In[0]
 	}
+	return b.apply(f, x)
 }
 
 // uniform returns the one value that a constant has throughout, or NaN if p is anything else.
