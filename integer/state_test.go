@@ -70,7 +70,8 @@ func TestJoinedCellsRunOnce(t *testing.T) {
 
 		joined, inputs := m.WithCellsJoined(), nettest.Inputs(seed, m, 3)
 		cells := slices.DeleteFunc(slices.Clone(joined.Layers), func(l *integer.Layer) bool { return !isCell(l) })
-		got, want := must(must(integer.NewEngine(joined)).Run(inputs...)), must(must(integer.NewEngine(m)).Run(inputs...))
+		got := must(must(integer.NewEngine(joined)).Run(inputs...))
+		want := must(must(integer.NewEngine(m)).Run(inputs...))
 		if len(cells) != 1 || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: %d cells give %v, want one that gives %v", m.Name, len(cells), got, want)
 		}
@@ -82,7 +83,7 @@ func TestValidateChecksStates(t *testing.T) {
 		`state "state3": want "layer0" in its format`: func(s *integer.State) { s.Output.Max-- },
 		"want 3 codes, got 2":                         func(s *integer.State) { s.Initial = s.Initial[:2] },
 		"do not fit an int8":                          func(s *integer.State) { s.Initial[0] = 128 },
-		"used before it is computed":                  func(s *integer.State) { s.Output = s.Output.Like(s.Output.Shape) },
+		"used before it is computed":                  func(s *integer.State) { s.Output = new(*s.Output) },
 	} {
 		m := nettest.Tangled(quantizers.Targets()[0])
 		damage(&m.States[3])

@@ -97,6 +97,7 @@ func (f *dataFlags) use(c *console, m *model, work func(*data.Set) error) (err e
 	match := data.Match
 	if ports.Stateful {
 		match = data.Recordings
+		noteStateData(c, cmp.Or(set.Train, set.Test), ports.Inputs)
 	}
 	for _, split := range []struct {
 		source, raw *data.Source

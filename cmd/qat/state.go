@@ -64,6 +64,15 @@ func (m *model) keep(states []layers.State) (err error) {
 	return nil
 }
 
+// noteStateData says so if the data has more inputs than a model that keeps state takes.
+func noteStateData(c *console, source data.Source, inputs []data.Field) {
+	found, _ := source.Fields()
+	if len(found) > len(inputs) {
+		c.note(fmt.Sprintf("the model computes its states itself, so of the data's %v it reads only what is for %v",
+			found, inputs))
+	}
+}
+
 // announceRecordings says how the data has been read for a model that keeps state.
 func announceRecordings(c *console, source data.Source) {
 	recordings := english.Plural(len(data.TimelineOf(source).Starts), "recording", "")

@@ -50,7 +50,9 @@ type timing struct {
 
 // sentences returns the timing of a model in words.
 func (t *timing) sentences(m *integer.Model) []string {
-	lines := []string{fmt.Sprintf("Each call takes %d of the window's %d frames, on axis %d.", t.Frames, t.Window, t.Axis)}
+	lines := []string{
+		fmt.Sprintf("Each call takes %d of the window's %d frames, on axis %d.", t.Frames, t.Window, t.Axis),
+	}
 	for i, delay := range t.Delays {
 		if delay > 0 {
 			lines = append(lines, fmt.Sprintf("After a reset, ignore the output %s for %s.",

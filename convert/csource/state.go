@@ -51,7 +51,8 @@ func (m *memory) isKept(t *integer.Tensor) bool {
 
 // isState reports whether t is one end of a state.
 func (m *memory) isState(t *integer.Tensor) bool {
-	return slices.ContainsFunc(m.model.States, func(s integer.State) bool { return t == s.Input || t == m.Home(s.Output) })
+	ends := func(s integer.State) bool { return t == s.Input || t == m.Home(s.Output) }
+	return slices.ContainsFunc(m.model.States, ends)
 }
 
 // clobbers reports whether a pass writes a state while it still reads the old one.

@@ -1,11 +1,11 @@
 package tflite
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/go-qat/qat/convert/tflite/internal/dataflow"
 	"github.com/go-qat/qat/convert/tflite/internal/schema"
+	"github.com/go-qat/qat/quantizers"
 )
 
 // Unless it is told otherwise, the converter leaves variables in float32, and with them the operators
@@ -28,7 +28,8 @@ type hoisting struct {
 // A quantization is a float32 value, and the format that it is to have.
 type quantization struct {
 	value  *dataflow.Value
-	format string
+	typ    schema.Type
+	format quantizers.Format
 }
 
 // quantizeVariables has each float32 variable keep the codes that its next read is quantized to.
@@ -46,7 +47,8 @@ func (r *reader) quantizeVariables(g *dataflow.Graph) {
 		case slices.Contains(moves, n.Op) && y.Type == schema.Float32:
 			h.movers[y] = n
 		case n.Op == schema.Quantize && h.movers[n.Inputs[0]] != nil:
-			n = &dataflow.Node{Op: schema.Reshape, Inputs: []*dataflow.Value{h.quantized(n.Inputs[0], y)}, Outputs: n.Outputs}
+			codes := h.quantized(n.Inputs[0], y)
+			n = &dataflow.Node{Op: schema.Reshape, Inputs: []*dataflow.Value{codes}, Outputs: n.Outputs}
 		}
 		g.Nodes = append(g.Nodes, n)
 	}
@@ -60,7 +62,7 @@ func (r *reader) quantizeVariables(g *dataflow.Graph) {
 
 // quantized adds the nodes that give v the format of like, and returns their result.
 func (h *hoisting) quantized(v, like *dataflow.Value) *dataflow.Value {
-	key := quantization{v, fmt.Sprint(like.Type, like.Scale[:min(len(like.Scale), 1)], like.Zero[:min(len(like.Zero), 1)])}
+	key := quantization{v, like.Type, h.describe(like).Format}
 	if y, ok := h.codes[key]; ok {
 		return y
 	}

@@ -216,7 +216,8 @@ func Tangled(target quantizers.Target) *integer.Model {
 	for i, next := range []*integer.Tensor{
 		kept[1], kept[0], x, peak, least, least, kept[6], b.constant(x.Shape, x.Format),
 	} {
-		m.States = append(m.States, integer.State{Input: kept[i], Output: next, Initial: randomCodes(b.Rand, x.Format, 3)})
+		initial := randomCodes(b.Rand, x.Format, x.Size())
+		m.States = append(m.States, integer.State{Input: kept[i], Output: next, Initial: initial})
 	}
 	m.States[2].Initial = nil
 	return m

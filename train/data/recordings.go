@@ -15,7 +15,10 @@ import (
 //     or of those that [Grouped] has marked.
 //   - If they have one more axis in front, each is a recording, with its steps on that axis.
 //     The targets then have that axis too, or are for the last step.
+//
+// The source may also have data for the states, which is not read.
 func Recordings(s Source, inputs []Field) (Source, error) {
+	s = withoutStates(s, inputs)
 	steps, err := Match(s, inputs)
 	if err == nil && InRecordings(steps) {
 		return steps, nil
@@ -38,6 +41,25 @@ func Recordings(s Source, inputs []Field) (Source, error) {
 		}
 	}
 	return nil, fmt.Errorf("%w; a sample is one step, or a recording with its steps on one more axis in front", err)
+}
+
+// withoutStates leaves out the inputs of s that are numbered beyond the wanted ones, if the
+// shapes alone tell which those are.
+func withoutStates(s Source, wanted []Field) Source {
+	found, _ := s.Fields()
+	if len(found) <= len(wanted) || pair(wanted, found) != nil {
+		return s
+	}
+	m := matched{Source: s}
+	for i, f := range found {
+		if slices.ContainsFunc(wanted, func(want Field) bool { return shapes.Alike(want.Shape, f.Shape) }) {
+			m.inputs, m.order = append(m.inputs, f), append(m.order, i)
+		}
+	}
+	if len(m.inputs) != len(wanted) {
+		return s
+	}
+	return m
 }
 
 // Grouped returns s as the steps of several recordings. A new one starts wherever

@@ -12,6 +12,7 @@ func TestRecordings(t *testing.T) {
 	inFolder(t, map[string]string{
 		"one.npz":      npzFile(t, arrays{"x": four}),
 		"numbered.npz": npzFile(t, arrays{"x": four, "recording": vector(7, 7, 7, 2)}),
+		"states.npz":   npzFile(t, arrays{"x0": stacked, "x1": vector(8, 9)}),
 		"mixed.npz":    npzFile(t, arrays{"x": four, "recording": vector(1, 2, 1, 1)}),
 		"short.npz":    npzFile(t, arrays{"x": four, "recording": vector(1, 2)}),
 		"steps.npz":    npzFile(t, arrays{"x": stacked, "y": stacked}),
@@ -40,6 +41,7 @@ func TestRecordings(t *testing.T) {
 	}{
 		{"one.npz", 1, "[in (1,)] [[1 2 3 4]] [] from [0] scored [0 1 2 3]"},
 		{"numbered.npz", 1, "[in (1,)] [[1 2 3 4]] [] from [0 3] scored [0 1 2 3]"},
+		{"states.npz", 1, "[in (1,)] [[8 9]] [] from [0] scored [0 1]"},
 		{"mixed.npz", 1, "error: want the steps of recording 1 together"},
 		{"short.npz", 1, "error: for each of 4 samples, got 2"},
 		{"steps.npz", 1, "[in (1,)] [[1 2 3 4 5 6]] [[1 2 3 4 5 6]] from [0 3] scored [0 1 2 3 4 5]"},
