@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,9 +20,11 @@ func shapes([]string) {
 	for _, c := range [][2]string{
 		{"resnet8", "1"}, {"resnet8", "8"}, {"resnet8", "256"}, {"autoencoder", "1"}, {extra[0], "64"}, {extra[1], "8"},
 	} {
-		model, batch := work(c[0]+".h5"), c[1]
-		_, best, _ := trainPeers(model, batch, "TORCH_MODES=qat", "TF_MODES=tfmot tfmot+xla")
-		t.add(c[0]+", batch "+batch, best, bench(model, "--train", "--batch-size", batch).Rate)
+		model, batch := networkFile(c[0]), c[1]
+		best := fastestPeer(script("train_"), model, batch, quantizing).rate
+		if best.value > 0 {
+			t.add(c[0]+", batch "+batch, best, bench(model, "--train", "--batch-size", batch).Rate)
+		}
 	}
 	fmt.Print(t)
 	inference(extra)
@@ -74,7 +75,7 @@ func commands([]string) {
 		})},
 		qat("convert", model, "-o", work("ours.tflite")))
 	peer := figure{"litert-xnnpack", seconds(func() {
-		python("rt", "bench/peers/predict_litert.py", strconv.Itoa(runtime.NumCPU()),
+		python("rt", "bench/peers/predict_litert.py", strconv.Itoa(threads),
 			work("peer.tflite"), images, work("peer.npz"))
 	})}
 	t.add("predict: 10,000 images", peer, qat("predict", work("ours.tflite"), "-o", work("ours.npz")))

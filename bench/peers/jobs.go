@@ -24,12 +24,12 @@ import (
 
 // jobs times quantizing, reporting and learning from the float model, each as a whole process:
 // through the command, and through the library.
-func jobs([]string) {
+func jobs(names []string) {
 	fmt.Print("\n### Whole jobs\n\n| Network | Job | Command, s | Its peak, MiB | Library, s | Its peak, MiB |\n")
 	fmt.Println("|---|---|--:|--:|--:|--:|")
 	self, err := os.Executable()
 	check(err)
-	for _, name := range strings.Split(*jobNames, ",") {
+	for _, name := range names {
 		model, samples := jobFiles(name)
 		quantized := work(name + ".quantized.keras")
 		for _, c := range []struct {
@@ -49,13 +49,13 @@ func jobs([]string) {
 	}
 }
 
-// jobFiles returns a model and its data: ResNet-8 with CIFAR-10, or a large network with noise.
+// jobFiles returns a model and its data: ResNet-8 with CIFAR-10, or another network with noise.
 func jobFiles(name string) (model, samples string) {
 	if name == "resnet8" {
 		return filepath.Join(*shared, "corpus/mlperf-tiny/resnet8.h5"), filepath.Join(*shared, "corpus/data/cifar10.npz")
 	}
 	const count = 64
-	model, samples = largeModel(name), work(name+".noise.npz")
+	model, samples = networkFile(name), work(name+".noise.npz")
 	m, err := keras.Load(model)
 	check(err)
 	x := tensor.New(tensor.Of(tensor.Float32), tensor.WithShape(append([]int{count}, m.InputShapes()[0]...)...))
@@ -105,8 +105,9 @@ func runInLibrary(job, model, samples, result string) {
 		if source == nil {
 			source = set.Train
 		}
-		_, err = report.New(ctx, m, source)
+		r, err := report.New(ctx, m, source)
 		check(err)
+		check(os.WriteFile(result+".html", []byte(r.HTML()), 0o600))
 		return
 	case "quantize":
 		m, err = layers.Quantize(m, quantizers.Config{})

@@ -5,31 +5,23 @@ import (
 	"log"
 	"path/filepath"
 	"regexp"
-	"runtime"
 	"time"
 
 	"github.com/go-qat/qat/train/data"
 )
 
-// limits sets qat beside the processor's peak, and beside itself on one thread.
+// limits sets qat beside the processor's peak.
 func limits(names []string) {
 	fmt.Print("\n### Limits\n\n")
-	fmt.Printf("| Network | Training, share of the peak | %d threads against one ", runtime.NumCPU())
-	fmt.Println("| Inference, share of the peak | At 4 bits | Of the bandwidth |")
-	fmt.Println("|---|--:|--:|--:|--:|--:|")
+	fmt.Println("| Network | Training, share of the peak | Inference, share of the peak | At 4 bits | Of the bandwidth |")
+	fmt.Println("|---|--:|--:|--:|--:|")
 	for _, name := range names {
-		model := work(name + ".h5")
-		train := func(flags ...string) result {
-			return bench(append(flags, model, "--train", "--batch-size", batchFor(name), "--time", "1s")...)
-		}
 		infer := func(flags ...string) share {
-			return bench(append(flags, model, "--threads", "1", "--layers", "--time", "1s")...).Roofline.Total
+			return bench(append(flags, networkFile(name), "--threads", "1", "--layers", "--time", "1s")...).Roofline.Total
 		}
-		rates := inTurn(func() float64 { return train().Rate }, func() float64 { return train("--threads", "1").Rate })
-		eight := infer()
-		fmt.Printf("| %s | %.0f%% | %.2f× | %.0f%% | %.0f%% | %.0f%% |\n",
-			name, 100*train("--layers").Roofline.Total.OfPeak, rates[0]/rates[1],
-			100*eight.OfPeak, 100*infer(fourBits...).OfPeak, 100*eight.OfBandwidth)
+		trained, eight := trainOurs(name, "--layers", "--time", "1s").Roofline.Total, infer()
+		fmt.Printf("| %s | %.0f%% | %.0f%% | %.0f%% | %.0f%% |\n",
+			name, 100*trained.OfPeak, 100*eight.OfPeak, 100*infer(fourBits...).OfPeak, 100*eight.OfBandwidth)
 	}
 }
 

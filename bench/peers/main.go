@@ -1,10 +1,11 @@
 // Command peers times qat beside the other toolkits, one process after another
-// on the same cores, and prints the tables of docs/performance.md.
+// on the same cores, and prints the tables of docs/performance.md. Each row also
+// goes to standard error as soon as it is known.
 //
 //	go run ./bench/peers
 //
-// It needs ../shared, and installs the peers if they are absent. All takes
-// over an hour on two cores; -quick, -measures and -networks pick less.
+// It needs ../shared, and installs the peers if they are absent. All takes over
+// an hour on two cores; -measures, -networks, -peers and -quick pick less.
 package main
 
 import (
@@ -26,18 +27,46 @@ import (
 )
 
 var (
-	shared   = flag.String("shared", "../shared", "the folder with the peers' scripts and the corpus")
-	envs     = flag.String("envs", cmp.Or(os.Getenv("QAT_PEERS"), ".peers"), "the folder of the Python environments")
-	networks = flag.String("networks", "resnet8,dscnn,mobilenet_v1,autoencoder,mobilenet_v2,resnet_wide",
-		"the networks to time")
-	measures = flag.String("measures",
-		"training,large,jobs,inference,shapes,corpus,commands,epochs,limits", "what to time")
-	largeNames = flag.String("large", "detector,unet,transformer,audio,resnet50", "the networks of the measure large")
-	jobNames   = flag.String("jobs", "resnet8,detector", "the networks of the measure jobs: resnet8, or large ones")
-	quick      = flag.Bool("quick", false, "run only the peers that can be the fastest, and time qat for less long")
-	rounds     = flag.Int("rounds", 3, "take the median of so many rounds, where measurements take turns")
-	avx2       = flag.Bool("avx2", false, "hide AVX-512 and VNNI from qat and the peers alike")
+	shared = flag.String("shared", "../shared", "the folder with the peers' scripts and the corpus")
+	envs   = flag.String("envs", cmp.Or(os.Getenv("QAT_PEERS"), ".peers"), "the folder of the Python environments")
+	folder = flag.String("work", "", "the folder for the networks and other files (default: bench, in that of -envs)")
+
+	measureNames = flag.String("measures", "", "what to time (default: all)")
+	networkNames = flag.String("networks", "", "the networks to time (default: each measure's own)")
+	peerNames    = flag.String("peers", "", "the training peers, such as tf-tfmot,torch-qat (default: all)")
+
+	quick  = flag.Bool("quick", false, "time each of qat's steps for a second, and not for three")
+	rounds = flag.Int("rounds", 3, "take the median of so many rounds, where measurements take turns")
+	avx2   = flag.Bool("avx2", false, "hide AVX-512 and VNNI from qat and the peers alike")
 )
+
+// A measure prints some tables.
+type measure struct {
+	name     string
+	run      func(networks []string)
+	networks []string // by default; nil if it has no choice of them
+}
+
+var (
+	six      = []string{"resnet8", "dscnn", "mobilenet_v1", "autoencoder", "mobilenet_v2", "resnet_wide"}
+	measures = []measure{
+		{"training", training, six},
+		{"large", large, []string{"detector", "unet", "transformer", "audio"}},
+		{"memory", memory, []string{"resnet50", "unet"}},
+		{"cores", cores, six},
+		{"jobs", jobs, []string{"resnet8", "detector", "resnet50"}},
+		{"inference", inference, six},
+		{"published", published, nil},
+		{"shapes", shapes, nil},
+		{"corpus", corpus, nil},
+		{"commands", commands, nil},
+		{"epochs", epochs, nil},
+		{"limits", limits, six},
+	}
+)
+
+// threads is how many qat uses by default.
+var threads = runtime.GOMAXPROCS(0)
 
 var processorLine = regexp.MustCompile(`(?m)^(?:cpu family|model name)\s*: .*`)
 
@@ -48,15 +77,10 @@ func main() {
 		runInLibrary(flag.Arg(1), flag.Arg(2), flag.Arg(3), flag.Arg(4))
 		return
 	}
-	output("env", "QAT_PEERS="+*envs, "scripts/install-oracles", "rt", "tf", "brevitas")
+	chosen := chooseMeasures()
+	checkPeers()
+	install("rt", "tf")
 	output("go", "build", "-o", work("qat"), "./cmd/qat")
-	names := strings.Split(*networks, ",")
-	for _, name := range names {
-		if _, err := os.Stat(work(name + ".tflite")); err != nil {
-			python("tf", script("make_models.py"), work(""), name)
-		}
-	}
-
 	if *avx2 {
 		library, _ := filepath.Abs(work("hide.so")) // the working folder exists
 		output("cc", "-shared", "-fPIC", "-o", library, "bench/peers/avx2/hide.c")
@@ -64,116 +88,46 @@ func main() {
 	}
 
 	cpuinfo, _ := os.ReadFile("/proc/cpuinfo") // the peers install on Linux only
-	fmt.Printf("%s, %d cores\n",
-		bytes.Join(processorLine.FindAll(cpuinfo, 2), []byte("; ")), runtime.NumCPU())
-	byName := map[string]func([]string){
-		"training": training, "inference": inference, "shapes": shapes, "corpus": corpus,
-		"large": large, "jobs": jobs,
-		"commands": commands, "epochs": epochs, "limits": limits,
-	}
-	for _, measure := range strings.Split(*measures, ",") {
-		f, ok := byName[measure]
-		if !ok {
-			log.Fatalf("unknown measure %q", measure)
-		}
-		f(names)
+	processor := bytes.Join(processorLine.FindAll(cpuinfo, 2), []byte("; "))
+	fmt.Printf("%s, %d of %d cores\n", processor, threads, runtime.NumCPU())
+	for _, m := range chosen {
+		start := time.Now()
+		m.run(m.networks)
+		log.Printf("%s took %v", m.name, time.Since(start).Round(time.Second))
 	}
 }
 
-// peerLine finds a peer, its samples/s and its memory among what the scripts print.
-var peerLine = regexp.MustCompile(`\w+\.h5\t(\S+)\t(\w+)\t(\d*)`)
-
-// trainPeers returns the best rates of the peers that the settings leave, and the
-// memory of the best that quantizes.
-func trainPeers(model, batch string, settings ...string) (float, quantized, memory figure) {
-	printed := output("env", append(settings, "bash", script("train_all.sh"), *envs, model, batch)...)
-	for _, cells := range peerLine.FindAllStringSubmatch(string(printed), -1) {
-		log.Print(cells[0])
-		rate, err := strconv.ParseFloat(cells[2], 64)
-		switch isFloat := strings.Contains(cells[1], "float"); {
-		case err != nil: // the peer refused the network
-		case isFloat && rate > float.value:
-			float = figure{cells[1], rate}
-		case !isFloat && rate > quantized.value:
-			quantized, memory = figure{cells[1], rate}, figure{cells[1], number(cells[3])}
+// chooseMeasures returns those that the flags name, with the networks that they name.
+func chooseMeasures() (chosen []measure) {
+	for _, name := range list(*measureNames) {
+		i := slices.IndexFunc(measures, func(m measure) bool { return m.name == name })
+		if i < 0 {
+			log.Fatalf("unknown measure %q", name)
+		}
+		chosen = append(chosen, measures[i])
+	}
+	if chosen == nil {
+		chosen = slices.Clone(measures)
+	}
+	for _, name := range list(*networkNames) {
+		if _, ok := networks[name]; !ok {
+			log.Fatalf("unknown network %q", name)
 		}
 	}
-	return float, quantized, memory
-}
-
-func batchFor(name string) string {
-	if name == "mobilenet_v2" || name == "resnet_wide" {
-		return "32"
-	}
-	return "64"
-}
-
-func training(names []string) {
-	quantized := newTable("Quantized training, samples/s", "8 bits", "4 bits")
-	memory := newTable("Peak memory of quantized training, MiB", "8 bits")
-	float := newTable("Float training, samples/s", "float")
-	memory.lowerIsBetter = true
-	for _, name := range names {
-		model, batch := work(name+".h5"), batchFor(name)
-		bestFloat, bestQuantized, itsMemory := trainPeers(model, batch, contenders()...)
-		train := func(flags ...string) result {
-			return bench(append([]string{model, "--train", "--batch-size", batch}, flags...)...)
-		}
-		eight := train()
-		quantized.add(name, bestQuantized, eight.Rate, train(fourBits...).Rate)
-		memory.add(name, itsMemory, eight.Memory)
-		if bestFloat.value > 0 {
-			float.add(name, bestFloat, train("--float").Rate)
+	for i, m := range chosen {
+		if *networkNames != "" && m.networks != nil {
+			chosen[i].networks = list(*networkNames)
 		}
 	}
-	fmt.Print(quantized, memory, float)
+	return chosen
 }
 
-// contenders returns the settings that leave out the training peers that cannot be the fastest, if
-// the run is to be quick. With AVX2 alone, it then compares only quantized training.
-func contenders() []string {
-	switch {
-	case !*quick:
-		return nil
-	case *avx2:
-		return []string{"TORCH_MODES=qat", "TF_MODES=tfmot"}
-	}
-	return []string{"TORCH_MODES=", "TF_MODES=float tfmot"}
+func list(text string) []string {
+	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' })
 }
 
-var fourBits = []string{"--weight-bits", "4", "--activation-bits", "4"}
-
-func inference(names []string) {
-	for _, threads := range []string{"1", strconv.Itoa(runtime.NumCPU())} {
-		t := newTable("Inference at batch 1, µs, threads: "+threads, "int8", "4 bits", "4-bit weights")
-		t.lowerIsBetter = true
-		for _, name := range names {
-			peer := func(script, model string) func() float64 {
-				return func() float64 { return number(strings.Fields(string(python("rt", script, threads, model)))[2]) }
-			}
-			ours := func(flags ...string) func() float64 {
-				return func() float64 {
-					return bench(append(flags, work(name+".h5"), "--threads", threads, "--time", "0.5s")...).Latency
-				}
-			}
-			times := inTurn(
-				peer(script("infer_litert.py"), work(name+".tflite")), peer("bench/peers/infer_onnx.py", onnx(name)),
-				ours(), ours(fourBits...), ours("--weight-bits", "4"))
-			best := figure{"litert-xnnpack", times[0]}
-			if times[1] < best.value {
-				best = figure{"onnxruntime", times[1]}
-			}
-			t.add(name, best, times[2:]...)
-		}
-		fmt.Print(t)
-	}
-}
-
-// onnx returns a network in the form that ONNX Runtime runs on its integer kernels.
-func onnx(name string) string {
-	python("rt", "bench/peers/random_inputs.py", work(name+".tflite"), work(name+".npz"))
-	output(work("qat"), "convert", work(name+".h5"), "--data", work(name+".npz"), "-o", work(name+".onnx"))
-	return work(name + ".onnx")
+func install(environments ...string) {
+	output("env", append([]string{"QAT_PEERS=" + *envs, "scripts/install-oracles"}, environments...)...)
 }
 
 // inTurn returns the median of each measurement over some rounds of them all, so that
@@ -224,7 +178,10 @@ func bench(args ...string) (r result) {
 }
 
 func script(name string) string { return filepath.Join(*shared, "peers", name) }
-func work(name string) string   { return filepath.Join(*envs, "bench", name) }
+
+func work(name string) string {
+	return filepath.Join(cmp.Or(*folder, filepath.Join(*envs, "bench")), name)
+}
 
 func python(environment string, args ...string) []byte {
 	return output(interpreter(environment), args...)
@@ -238,6 +195,12 @@ func interpreter(environment string) string {
 var ourSettings, peerSettings = []string{}, []string{"PYTHONDONTWRITEBYTECODE=1"}
 
 func output(program string, args ...string) []byte {
+	out, err := tryOutput(program, args...)
+	check(err)
+	return out
+}
+
+func tryOutput(program string, args ...string) ([]byte, error) {
 	var stderr bytes.Buffer
 	cmd := exec.Command(program, args...)
 	cmd.Env, cmd.Stderr = slices.Concat(os.Environ(), peerSettings, []string{"PYTHONPATH=" + script("")}), &stderr
@@ -246,9 +209,9 @@ func output(program string, args ...string) []byte {
 	}
 	out, err := cmd.Output()
 	if err != nil {
-		log.Fatalf("%v: %v\n%s", cmd, err, &stderr)
+		return nil, fmt.Errorf("%v: %w\n%s", cmd, err, &stderr)
 	}
-	return out
+	return out, nil
 }
 
 func number(text string) float64 {

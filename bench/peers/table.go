@@ -36,7 +36,7 @@ func (t *table) add(network string, best figure, ours ...float64) {
 		row += fmt.Sprintf(" %s | %.2f× |", digits(value), ratio)
 		t.logRatios[i] += math.Log(ratio)
 	}
-	log.Print(row)
+	log.Print(t.title, " ", row)
 	t.rows = append(t.rows, row)
 }
 
