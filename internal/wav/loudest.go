@@ -4,6 +4,7 @@ import "slices"
 
 // Loudest returns where the stretch of n frames with the most energy begins, both at a sample rate.
 // Of stretches that are about as loud, it takes the middle one, so that a short sound is centred.
+// The offset that some microphones add to every sample does not count as energy.
 func (f *File) Loudest(n, rate int) (int, error) {
 	last := f.Len(rate) - n
 	if last <= 0 {
@@ -17,17 +18,24 @@ func (f *File) Loudest(n, rate int) (int, error) {
 	blockSize := max(1, len(stretch)/blocksInStretch)
 	width := len(stretch) / blockSize
 	stretch = stretch[:width*blockSize]
-	energies := []float64{0} // of all that is before each block
+	sums, squares := []float64{0}, []float64{0} // of all that is before each block
+	var sum, square float64
 	for first := 0; first < f.Frames; first += len(stretch) {
 		if err := f.read(stretch, first, 1); err != nil {
 			return 0, err
 		}
 		for block := range slices.Chunk(stretch, blockSize) {
-			energies = append(energies, energies[len(energies)-1]+float64(dot(block, block, 1)))
+			for _, v := range block {
+				sum, square = sum+float64(v), square+float64(v)*float64(v)
+			}
+			sums, squares = append(sums, sum), append(squares, square)
 		}
 	}
-	energy := func(i int) float64 { return energies[i+width] - energies[i] }
-	best, stretches := 0, (f.Frames+blockSize-1)/blockSize-width+1
+	energy := func(i int) float64 {
+		total := sums[i+width] - sums[i]
+		return squares[i+width] - squares[i] - total*total/float64(len(stretch))
+	}
+	best, stretches := 0, f.Frames/blockSize-width+1
 	for i := range stretches {
 		if energy(i) > energy(best) {
 			best = i

@@ -10,6 +10,8 @@ import (
 	"io"
 	"math"
 	"os"
+	"slices"
+	"strings"
 )
 
 // MaxRate is the highest sample rate, in hertz.
@@ -48,6 +50,7 @@ func Stat(path string) (*File, error) {
 
 const (
 	riffHeaderSize  = 12
+	nameSize        = 4
 	chunkHeaderSize = 8
 	formatSize      = 16
 	extensibleSize  = 40
@@ -57,7 +60,7 @@ const (
 func (f *File) readHeader(r io.ReaderAt, fileSize int64) error {
 	riff := readAt(r, 0, riffHeaderSize)
 	if len(riff) < riffHeaderSize || string(riff[8:]) != "WAVE" {
-		return fmt.Errorf("want a WAV file, got one that begins with %q", riff)
+		return fmt.Errorf("want a WAV file, got one that begins with %q; convert it to WAV", riff)
 	}
 	var order binary.ByteOrder = binary.LittleEndian
 	if string(riff[:4]) == "RIFX" {
@@ -85,12 +88,12 @@ func (f *File) readHeader(r io.ReaderAt, fileSize int64) error {
 			if size == math.MaxUint32 && wideSize > 0 {
 				size = wideSize
 			}
-			if size > fileSize-at || size == 0 && !isChunk(readAt(r, at, chunkHeaderSize), order, fileSize-at) {
+			if !soundEndsAt(r, at+size, fileSize, order) {
 				size, f.Unfinished = fileSize-at, true
 			}
 			f.start, soundSize = at, size
 		}
-		at += size + size%2
+		at = nextChunk(r, at+size)
 	}
 	f.Frames = int(soundSize / int64(f.frameSize()))
 	if f.Frames == 0 {
@@ -99,17 +102,37 @@ func (f *File) readHeader(r io.ReaderAt, fileSize int64) error {
 	return nil
 }
 
-// isChunk reports whether header can begin a chunk that fits in room bytes.
-func isChunk(header []byte, order binary.ByteOrder, room int64) bool {
-	if len(header) < chunkHeaderSize {
+// nextChunk returns where a chunk begins if the one before it ends at end. Some writers leave
+// out the zero that should follow a chunk of an odd size.
+func nextChunk(r io.ReaderAt, end int64) int64 {
+	next := readAt(r, end, nameSize)
+	if len(next) > 0 && (next[0] == 0 || end%2 == 1 && !isName(next)) {
+		return end + 1
+	}
+	return end
+}
+
+// isName reports whether b begins with what can be the name of a chunk.
+func isName(b []byte) bool {
+	return len(b) >= nameSize && !slices.ContainsFunc(b[:nameSize], func(c byte) bool { return c < ' ' || c > '~' })
+}
+
+// tags begin what programs append to a file without a chunk's header, or with a wrong size in it.
+var tags = []string{"ID3", "TAG", "APETAGEX", "LIST"}
+
+// soundEndsAt reports whether the file bears out that its sound ends there: a chunk or a tag follows, or too
+// little for one. A recorder that does not close the file leaves a length that is too great, too small, or zero.
+func soundEndsAt(r io.ReaderAt, end, fileSize int64, order binary.ByteOrder) bool {
+	if end > fileSize {
 		return false
 	}
-	for _, c := range header[:4] {
-		if c < ' ' || c > '~' {
-			return false
-		}
+	at := nextChunk(r, end)
+	next := readAt(r, at, chunkHeaderSize)
+	begins := func(tag string) bool { return strings.HasPrefix(string(next), tag) }
+	if len(next) < chunkHeaderSize || slices.ContainsFunc(tags, begins) {
+		return true
 	}
-	return int64(order.Uint32(header[4:])) <= room-chunkHeaderSize
+	return isName(next) && at+chunkHeaderSize+int64(order.Uint32(next[nameSize:])) <= fileSize
 }
 
 // readAt returns n bytes from an offset, or as many as can be read.

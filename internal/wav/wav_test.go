@@ -55,6 +55,8 @@ func plain(encoding, bits uint16, sound string) string {
 
 var (
 	format16, sound16 = chunk("fmt ", format(pcm, 1, 8000, 16)), pack(int16(-32768), int16(16384))
+	thrice            = strings.Repeat(sound16, 3)
+	format8           = chunk("fmt ", format(pcm, 1, 8000, 8))
 	extension         = pack(uint16(22), uint16(24), uint32(4), uint32(pcm), [12]byte{})
 )
 
@@ -86,7 +88,11 @@ var files = map[string]struct{ content, want string }{
 		"[0.5]",
 	},
 	"piped":        {riff(format16, "data\xff\xff\xff\xff"+sound16), "unfinished [-1 0.5]"},
-	"never closed": {riff(format16, chunk("data", ""), sound16), "unfinished [-1 0.5]"},
+	"never closed": {riff(format16, chunk("data", ""), thrice), "unfinished [-1 0.5 -1 0.5 -1 0.5]"},
+	"stale length": {riff(format16, chunk("data", "\x00\x40"), thrice), "unfinished [0.5 -1 0.5 -1 0.5 -1 0.5]"},
+	"no pad byte":  {riff("JUNK\x01\x00\x00\x00x", format16, chunk("data", sound16)), "[-1 0.5]"},
+	"odd sound":    {riff(format8, chunk("data", "\xc0"), chunk("cue ", "")), "[0.5]"},
+	"tag":          {riff(format16, chunk("data", sound16)) + "TAGa title", "[-1 0.5]"},
 
 	"empty":       {riff(format16, chunk("data", ""), chunk("LIST", "INFO")), "holds no sound"},
 	"no sound":    {riff(format16), "ends before"},
@@ -171,10 +177,15 @@ func TestLoudest(t *testing.T) {
 		{0, 8000, 0},
 		{9800, 8000, 9000},
 	} {
-		samples := make([]float32, 10000)
-		copy(samples[c.burst:], tone(1000, 8000, 200))
-		if got, err := mono(t, 8000, samples).Loudest(c.rate/8, c.rate); got != c.want || err != nil {
-			t.Errorf("%+v: got %d, %v", c, got, err)
+		for _, offset := range []float32{0, 4} {
+			samples := make([]float32, 10000)
+			copy(samples[c.burst:], tone(1000, 8000, 200))
+			for i := range samples {
+				samples[i] += offset
+			}
+			if got, err := mono(t, 8000, samples).Loudest(c.rate/8, c.rate); got != c.want || err != nil {
+				t.Errorf("%+v, offset %v: got %d, %v", c, offset, got, err)
+			}
 		}
 	}
 }

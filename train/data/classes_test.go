@@ -28,7 +28,7 @@ func TestSoundAndCSVFolders(t *testing.T) {
 	inFolder(t, map[string]string{
 		"words/train/no/1.WAV":                 wavFile(8000, 1, 1, 2),
 		"words/train/no/1.txt":                 "a transcript",
-		"words/train/yes/anna/2.wav":           wavFile(8000, 1, 0, 0, 5, 6, 7),
+		"words/train/yes/anna/2.wav":           wavFile(8000, 1, 0, 0, 5, -6, 7),
 		"words/train/_background_noise_/n.wav": wavFile(8000, 1, 1),
 		"words/test/yes/3.wav":                 wavFile(8000, 2, 1, 3, 2, 4),
 		"rates/a/1.wav":                        wavFile(8000, 1, 0, 0),
@@ -49,10 +49,10 @@ func TestSoundAndCSVFolders(t *testing.T) {
 		options    Options
 		want, note string
 	}{
-		{"words", Options{}, "[no yes] [x (5, 1)] [[1 2 0 0 0 0 0 5 6 7]] [[0 1]] | [x (5, 1)] [[2 3 0 0 0]] [[1]]",
+		{"words", Options{}, "[no yes] [x (5, 1)] [[1 2 0 0 0 0 0 5 -6 7]] [[0 1]] | [x (5, 1)] [[2 3 0 0 0]] [[1]]",
 			"_background_noise_ is left out"},
-		{"words", Options{Inputs: taking(3)}, "[[1 2 0 5 6 7]] [[0 1]]", "1 of 2 recordings are longer"},
-		{"words", Options{Inputs: taking(3), Stride: 3}, "[[1 2 0 0 0 5 5 6 7]] [[0 1 1]]", ""},
+		{"words", Options{Inputs: taking(3)}, "[[1 2 0 5 -6 7]] [[0 1]]", "1 of 2 recordings are longer"},
+		{"words", Options{Inputs: taking(3), Stride: 3}, "[[1 2 0 0 0 5 5 -6 7]] [[0 1 1]]", ""},
 		{"words/test", Options{Inputs: taking(2, 3)}, "[x (2, 3)] [[1 2 0 3 4 0]]", ""},
 		{"words/test/yes/3.wav", Options{Inputs: taking(3, 2)}, "[x (3, 2)] [[1 3 2 4 0 0]] []", ""},
 		{"words", Options{Inputs: taking(49, 40, 1)}, "is no waveform", ""},
