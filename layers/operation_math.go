@@ -12,9 +12,9 @@ func init() {
 	unary := func(name string, c curve) operator {
 		return func(o operation, x *Value) *Value { return o.curve(name, c, x) }
 	}
-	logarithm := func(name string, offset float64, f func(float64) float64) operator {
-		c := curve{f, func(x, _ float64) float64 { return 1 / (offset + x) }}
-		return func(o operation, x *Value) *Value { return o.logarithm(c.function(name), offset, x) }
+	logarithm := func(name string, f func(float64) float64, factor, offset float64) operator {
+		c := curve{f, func(x, _ float64) float64 { return factor / (offset + x) }}
+		return func(o operation, x *Value) *Value { return o.logarithm(c.function(name), factor, offset, x) }
 	}
 	all := map[string]operator{
 		"Add":        arithmetic(graph.Add{}, addConstant),
@@ -33,8 +33,10 @@ func init() {
 		"Rsqrt":      unary("rsqrt", power(-0.5)),
 		"Reciprocal": unary("reciprocal", power(-1)),
 		"Erf":        unary("erf", curve{math.Erf, func(x, _ float64) float64 { return 2 / math.SqrtPi * math.Exp(-x*x) }}),
-		"Log":        logarithm("log", 0, math.Log),
-		"Log1p":      logarithm("log1p", 1, math.Log1p),
+		"Log":        logarithm("log", math.Log, 1, 0),
+		"Log1p":      logarithm("log1p", math.Log1p, 1, 1),
+		"Log2":       logarithm("log2", math.Log2, math.Log2E, 0),
+		"Log10":      logarithm("log10", math.Log10, math.Log10E, 0),
 		"Sin":        unary("sin", curve{math.Sin, func(x, _ float64) float64 { return math.Cos(x) }}),
 		"Cos":        unary("cos", curve{math.Cos, func(x, _ float64) float64 { return -math.Sin(x) }}),
 		"Elu":        func(o operation, x *Value) *Value { return o.Call("", &ELU{Alpha: o.number("alpha", 1)}, x) },

@@ -37,9 +37,9 @@ func (b *Builder) producer(v *Value) *graph.Node {
 	return nil
 }
 
-// logarithm applies f, which is ln(x + offset). If x is the energies of a spectrogram, the
+// logarithm applies f, which is factor × ln(x + offset). If x is the energies of a spectrogram, the
 // spectrogram takes the logarithm itself, since no tensor of 16 bits holds both quiet and loud ones.
-func (b *Builder) logarithm(f graph.Function, offset float64, x *Value) *Value {
+func (b *Builder) logarithm(f graph.Function, factor, offset float64, x *Value) *Value {
 	var moves []graph.Op
 	gain, least := 1.0, 0.0 // the argument of the logarithm is max(gain×v + offset, least)
 	for n := b.producer(x); n != nil; n = b.producer(n.In[0]) {
@@ -57,7 +57,7 @@ func (b *Builder) logarithm(f graph.Function, offset float64, x *Value) *Value {
 			gain, offset, folds = gain*scale, offset+gain*shift, op.Mean == nil && scale > 0 && shift >= 0
 		case graph.Spectrogram:
 			if op.Form == spectrum.Energy || op.Form == spectrum.Root {
-				y := b.apply(graph.Spectrogram{Spec: op.Logarithm(gain, offset, least)}, n.In[0])
+				y := b.apply(graph.Spectrogram{Spec: op.Logarithm(factor, gain, offset, least)}, n.In[0])
 				for _, move := range slices.Backward(moves) {
 					y = b.apply(move, y)
 				}

@@ -51,14 +51,14 @@ type Spec struct {
 	Cosines []float32
 }
 
-// Logarithm returns the features ln(max(gain×v + offset, least)), where v is those of s.
+// Logarithm returns the features factor × ln(max(gain×v + offset, least)), where v is those of s.
 // That has the form Energy, or Root with a band for each bin.
-func (s *Spec) Logarithm(gain, offset, least float64) *Spec {
+func (s *Spec) Logarithm(factor, gain, offset, least float64) *Spec {
 	log := *s
 	if s.Form == Root {
 		log.Exponent, log.Floor = s.Exponent/2, math.Sqrt(s.Floor)
 	}
-	log.Form, log.Gain, log.Offset = Logarithm, 1, math.Log(gain)
+	log.Form, log.Gain, log.Offset = Logarithm, factor, factor*math.Log(gain)
 	log.Epsilon, log.Floor = s.Epsilon+offset/gain, max(log.Floor+offset/gain, least/gain)
 	return &log
 }

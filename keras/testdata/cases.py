@@ -273,6 +273,7 @@ def more_operations():
         outputs += [math.reduce_std(x, 1), math.reduce_variance(x, 2), math.l2_normalize(x, 1)]
     else:
         outputs += [x @ ops.swapaxes(y, 1, 2), ops.flip(x, 1), ops.std(x, 1), ops.var(x, 2), ops.normalize(x, 1)]
+        outputs += [ops.log2(x * x + 1.0), ops.log10(x * x + 1.0)]
     return keras.Model([x, image], outputs)
 
 

@@ -51,6 +51,7 @@ def main() -> None:
         Mel(125, **small, window=None, mag_exp=1.5),
         Mel(64, **small, window=np.linspace(1, 2, 64, dtype="float32"), power_to_db=False),
         lambda x: keras.ops.log(keras.ops.maximum(3 * Mel(128, **small, power_to_db=False)(x) + 1e-6, 1e-4)),
+        lambda x: keras.ops.log10(Mel(128, **small, power_to_db=False)(x) / 4 + 1e-6),
         MFCC(),
         lambda x: MFCC(64, 64, num_mel_bins=13)(x * 100),
         MFCC(200, 80, sampling_rate=8000, num_mel_bins=20, mag_exp=2, epsilon=1e-3, dct=False),
