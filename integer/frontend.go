@@ -1,6 +1,10 @@
 package integer
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/go-qat/qat/quantizers"
+)
 
 // FrontEnd cuts a model after its spectrograms, for a format that has no such op. The outputs of front
 // are the last inputs of rest, which also keeps the inputs that it reads itself. Each state goes with
@@ -12,6 +16,7 @@ func (m *Model) FrontEnd() (front, rest *Model) {
 	}
 	front, rest = new(*m), new(*m)
 	front.Name, front.Losses = m.Name+"_features", ""
+	rest.InputScaling = quantizers.InputScaling{} // which is that of the samples
 	front.Layers = slices.DeleteFunc(slices.Clone(m.Layers), func(l *Layer) bool { return !inFront[l] })
 	rest.Layers = slices.DeleteFunc(slices.Clone(m.Layers), func(l *Layer) bool { return inFront[l] })
 	front.States = slices.DeleteFunc(slices.Clone(m.States), func(s State) bool { return !front.reads(s.Input) })

@@ -45,7 +45,7 @@ func (m *Model) WithRawInputs(rawType string) (*Model, error) {
 	folded.Inputs, folded.Layers = nil, nil
 	tabulated := slices.ContainsFunc(inputs, func(in rawInput) bool { return !in.direct })
 	if tabulated {
-		folded.InputScaling = quantizers.InputScaling{}
+		folded.InputScaling = quantizers.InputScaling{SampleRate: m.InputScaling.SampleRate}
 	}
 	b := Builder{Model: &folded}
 	for _, in := range inputs {

@@ -43,8 +43,10 @@ func (op *Spectrogram) compile(l *Layer) routine {
 	}
 }
 
-// SampleRate returns the rate in hertz that the model's first spectrogram with one is meant for, or 0.
-func (m *Model) SampleRate() (rate int) {
+// SampleRate returns the rate in hertz at which the model takes sound, or 0. That is the rate
+// of its InputScaling, or else of its first spectrogram with one.
+func (m *Model) SampleRate() int {
+	rate := m.InputScaling.SampleRate
 	for _, l := range m.Layers {
 		if op, ok := l.Op.(*Spectrogram); ok {
 			rate = cmp.Or(rate, op.SampleRate)

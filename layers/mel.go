@@ -146,5 +146,8 @@ func (b *Builder) melBands(m melSettings) *spectrum.Spec {
 	}
 }
 
-// SampleRate returns the rate in hertz that the model's first [MelSpectrogram] or [MFCC] is meant for, or 0.
-func (m *Model) SampleRate() int { return m.plans.Float.SampleRate() }
+// SampleRate returns the rate in hertz at which the model takes sound, or 0. That is the rate
+// of its InputScaling, or else of its first [MelSpectrogram] or [MFCC].
+func (m *Model) SampleRate() int {
+	return cmp.Or(m.InputScaling.SampleRate, m.plans.Float.SampleRate())
+}

@@ -72,7 +72,7 @@ func (q *OutputQuantizer) headroom(t Target, h *recorders.Histogram) float64 {
 // error on the recorded values, and on the tails that others would add. A fixed
 // quantizer clips none of them, and keeps whole numbers whole if they fit.
 func (q *OutputQuantizer) Calibrate(t Target, h *recorders.Histogram) {
-	if q.Indices > 0 || q.Samples && q.calibrateSamples(h) {
+	if q.Indices > 0 || q.Samples && q.calibrateSignal(h) {
 		return
 	}
 	lo, hi := float64(h.Min), float64(h.Max)

@@ -13,10 +13,15 @@ type InputScaling struct {
 	Offsets []float32 `json:"offsets,omitempty"`
 	// ChannelsFirst says that the channels are a sample's first axis, and not its last.
 	ChannelsFirst bool `json:"channels_first,omitempty"`
+	// SampleRate, if not 0, is the rate in hertz at which the model takes sound. It overrides a front end's.
+	SampleRate int `json:"sample_rate,omitempty"`
 }
 
-// IsZero reports whether s changes no value.
-func (s InputScaling) IsZero() bool {
+// IsZero reports whether s says nothing.
+func (s InputScaling) IsZero() bool { return s.KeepsValues() && s.SampleRate == 0 }
+
+// KeepsValues reports whether s changes no value.
+func (s InputScaling) KeepsValues() bool {
 	return !slices.ContainsFunc(s.Scales, func(scale float32) bool { return scale != 1 }) &&
 		!slices.ContainsFunc(s.Offsets, func(offset float32) bool { return offset != 0 })
 }
@@ -46,6 +51,9 @@ func (s InputScaling) Apply(c int, value float32) float32 {
 func (s InputScaling) Validate() error {
 	if min(len(s.Scales), len(s.Offsets)) > 1 && len(s.Scales) != len(s.Offsets) {
 		return fmt.Errorf("want as many input scales as offsets, got %d and %d", len(s.Scales), len(s.Offsets))
+	}
+	if s.SampleRate < 0 {
+		return fmt.Errorf("want a positive sample rate, got %d", s.SampleRate)
 	}
 	for c := range s.Channels() {
 		scale, offset := s.Channel(c)

@@ -88,7 +88,7 @@ func (c *calibration) measure(ctx context.Context, equalize bool) error {
 		if !seen[q] {
 			seen[q] = true
 			h.Pool(c.team.Sum, c.team.Max)
-			if q.Step == 0 {
+			if q.Step == 0 && !q.CalibrateSound(h, c.fullScale(b)) {
 				c.ranges = append(c.ranges, tensorRange{quantizer: q, values: h})
 			}
 		}
@@ -101,6 +101,17 @@ func (c *calibration) measure(ctx context.Context, equalize bool) error {
 	}
 	dropNoise(c.plan, histograms)
 	return nil
+}
+
+// fullScale returns that of the sound that a block takes from the data, or 0.
+func (c *calibration) fullScale(b *graph.Block) float32 {
+	inputs, _ := c.given.Fields()
+	for i, v := range c.plan.OwnInputs() {
+		if b.IsInput() && b.In[0] == v {
+			return inputs[i].FullScale
+		}
+	}
+	return 0
 }
 
 // setRanges gives each tensor the range that suits its width, within which its readers tell values apart.

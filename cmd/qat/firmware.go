@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -18,7 +19,7 @@ import (
 // adoptScaling takes the scaling that the model was saved with, unless flags give one.
 func (f *dataFlags) adoptScaling(m *model) {
 	saved := m.inputScaling()
-	if saved.IsZero() || f.cmd.Flags().Changed("input-scale") || f.cmd.Flags().Changed("input-offset") {
+	if saved.KeepsValues() || f.cmd.Flags().Changed("input-scale") || f.cmd.Flags().Changed("input-offset") {
 		return
 	}
 	f.scaling, f.scalingFrom = scaling{numbers{1}, numbers{0}}, m.path
@@ -37,13 +38,14 @@ func (m *model) inputScaling() quantizers.InputScaling {
 	return m.frozen.InputScaling
 }
 
-// setScaling has the model's files keep a scaling.
-func (m *model) setScaling(s scaling) error {
+// setScaling has the model's files keep a scaling, and the rate of its sound unless that is 0.
+func (m *model) setScaling(s scaling, sampleRate int) error {
 	saved := quantizers.InputScaling{Scales: s.scales, Offsets: s.offsets}
 	saved.ChannelsFirst = saved.Channels() > 1 && m.ports().Inputs[0].ChannelsFirst
-	if saved.IsZero() {
+	if saved.KeepsValues() {
 		saved = quantizers.InputScaling{}
 	}
+	saved.SampleRate = cmp.Or(sampleRate, m.inputScaling().SampleRate)
 	if m.layers != nil {
 		m.layers.InputScaling = saved
 	}
@@ -119,7 +121,7 @@ func (f *outputFlags) forDevice(m *integer.Model, source data.Source) (*integer.
 	}
 	// Sound is read with a full scale of 1, which a microphone gives as 32,768.
 	unit := float32(1)
-	if f.sound && f.rawInput == "int16" {
+	if m.SampleRate() > 0 && f.rawInput == "int16" {
 		unit = 1 << 15
 	}
 	counted := *m
@@ -154,7 +156,7 @@ func (f *outputFlags) scalingRemarks(m *integer.Model) []string {
 	switch s := m.InputScaling; {
 	case f.rawInput != "":
 		return []string{"Give the sensor's " + f.rawInput + " values as they are: they are the input's codes"}
-	case !s.IsZero():
+	case !s.KeepsValues():
 		return []string{fmt.Sprintf("The model takes the data's values times %v, plus %v",
 			numbers(s.Scales), numbers(s.Offsets))}
 	}

@@ -178,8 +178,7 @@ func (j *job) quantized() (*layers.Model, error) {
 func (j *job) encode(ctx context.Context, vectors data.Source) ([]output, error) {
 	j.outputs.remarks, j.outputs.classes = j.data.remarks(), j.data.raw.Classes
 	j.outputs.budget = j.budget
-	j.outputs.sound = j.data.sampleRate() > 0 || j.model.ports().Inputs[0].SampleRate > 0
-	if err := j.model.setScaling(j.data.scaling); err != nil {
+	if err := j.model.setScaling(j.data.scaling, j.data.sampleRate()); err != nil {
 		return nil, err
 	}
 	given := j.data.options.Classes

@@ -48,7 +48,6 @@ type outputFlags struct {
 	library     *convert.Library
 
 	classes, remarks []string // for a C header
-	sound            bool     // the data is sound, whose full scale is 1
 	budget           budget.Limits
 }
 

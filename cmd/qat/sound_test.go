@@ -2,11 +2,15 @@ package main
 
 import (
 	"archive/zip"
+	"bytes"
+	"encoding/binary"
 	"flag"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"testing"
 
 	"gorgonia.org/tensor"
@@ -15,6 +19,8 @@ import (
 	"github.com/go-qat/qat/internal/board"
 	"github.com/go-qat/qat/internal/npy"
 	"github.com/go-qat/qat/internal/oracle"
+	"github.com/go-qat/qat/keras"
+	"github.com/go-qat/qat/layers"
 )
 
 var fullDigits = flag.Bool("digits", false, "train on the spoken digits until the model is good")
@@ -78,6 +84,67 @@ func TestSpokenDigitsFromSamplesToC(t *testing.T) {
 	}
 }
 
+// writeChords writes a folder with two classes of stereo recordings at 12 kHz, whose samples reach a peak.
+func writeChords(t *testing.T, peak float64) string {
+	dir := t.TempDir()
+	for i := range 8 {
+		samples := make([]int16, 2*900)
+		for j := range samples {
+			samples[j] = int16(math.Copysign(peak, math.Sin(float64(j*(1+i%2)+i)/(9+float64(j%2)/50))))
+		}
+		var file []byte
+		for _, v := range []any{
+			[]byte("RIFF\x00\x00\x00\x00WAVEfmt "), uint32(16), []uint16{1, 2}, []uint32{12000, 48000}, []uint16{4, 16},
+			[]byte("data"), uint32(2 * len(samples)), samples,
+		} {
+			file = must(binary.Append(file, binary.LittleEndian, v))
+		}
+		folder := filepath.Join(dir, fmt.Sprint(i%2))
+		must(0, os.MkdirAll(folder, 0o700))
+		must(0, os.WriteFile(filepath.Join(folder, fmt.Sprint(i, ".wav")), file, 0o600))
+	}
+	return dir
+}
+
+func TestModelsKeepTheirSampleRateAndTakeAMicrophonesCodes(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	in := func(name string) string { return filepath.Join(dir, name) }
+	m := must(layers.Sequential(layers.Input(600, 1), &layers.STFTSpectrogram{FrameLength: 32},
+		&layers.GlobalAveragePooling1D{}, &layers.Dense{Units: 2, Activation: "softmax"}))
+	must(0, keras.Save(m, in("new.keras")))
+	for _, c := range []struct {
+		peak  float64
+		scale string
+		step  float32
+	}{{20, "1", 0x1p-15}, {32767, "1", 0x1p-15}, {5000, "32768", 1}} { // resampling overshoots a square wave
+		chords := writeChords(t, c.peak)
+		qat(t, "train", in("new.keras"), "--data", chords, "--sample-rate", "8000", "--input-scale", c.scale,
+			"--epochs", "1", "-o", in("m.keras"))
+		qat(t, "convert", in("m.keras"), "-o", in("m.npz"), "-o", in("m.c"), "-o", in("m.tflite"))
+		step := must(convert.Open(in("m.npz"))).Frozen.Inputs[0].Scale
+		if step != c.step {
+			t.Errorf("%+v: got samples at the scale %v", c, step)
+		}
+		want := predictions(t, in("m.keras"), chords, "--sample-rate", "8000")
+		for _, name := range []string{"m.keras", "m.npz"} {
+			got := predictions(t, in(name), chords)
+			if !slices.Equal(got, want) {
+				t.Errorf("%+v: %s gives %v, and %v when it is told its rate", c, name, got, want)
+			}
+		}
+		for _, name := range []string{"m.h", "m_features.h"} {
+			if !bytes.Contains(must(os.ReadFile(in(name))), []byte("_SAMPLE_RATE 8000\n")) {
+				t.Errorf("%s lacks the sample rate", name)
+			}
+		}
+		scaling := must(convert.Open(in("m.tflite"))).Frozen.InputScaling
+		if !scaling.IsZero() {
+			t.Errorf("the model that takes the features has the samples' scaling, %+v", scaling)
+		}
+	}
+}
+
 func TestStoredSpectrogramsGiveTheirIntegers(t *testing.T) {
 	frozen, recorded := filepath.Join(t.TempDir(), "sound.npz"), recordedVectors(stored("../3/sound.npz"))
 	qat(t, "convert", stored("../3/sound.keras"), "-o", frozen)
@@ -89,7 +156,9 @@ func TestStoredSpectrogramsGiveTheirIntegers(t *testing.T) {
 }
 
 // recordedVectors returns the test vectors beside a file.
-func recordedVectors(path string) map[string]npy.Array { return must(npy.ReadFile(path + ".vectors.npz")) }
+func recordedVectors(path string) map[string]npy.Array {
+	return must(npy.ReadFile(path + ".vectors.npz"))
+}
 
 // runVectors returns the codes of each output that a file gives for the one input of some test vectors.
 func runVectors(path string, vectors map[string]npy.Array) (codes []any) {

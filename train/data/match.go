@@ -36,7 +36,7 @@ func Match(s Source, inputs []Field) (Source, error) {
 			return nil, fmt.Errorf("input %q wants samples of shape %s, but %q in the data has %s%s",
 				want.Name, npy.FormatShape(want.Shape), got.Name, npy.FormatShape(got.Shape), shapeHint(want, got.Shape))
 		}
-		want.Shape, want.SampleRate = shape, cmp.Or(got.SampleRate, want.SampleRate)
+		want.Shape, want.SampleRate, want.FullScale = shape, cmp.Or(got.SampleRate, want.SampleRate), got.FullScale
 		m.inputs = append(m.inputs, want)
 	}
 	return m, nil

@@ -39,11 +39,28 @@ type scaled struct {
 	scales, offsets []float32 // of one length
 }
 
+func (s scaled) Fields() (inputs, targets []Field) {
+	inputs, targets = s.Source.Fields()
+	inputs = slices.Clone(inputs)
+	for i := range inputs {
+		inputs[i].FullScale *= s.gain()
+	}
+	return inputs, targets
+}
+
+// gain returns the factor of all values, or 0 if s does more than multiply by one positive number.
+func (s scaled) gain() float32 {
+	if slices.Min(s.scales) != slices.Max(s.scales) || slices.Min(s.offsets) != 0 || slices.Max(s.offsets) != 0 {
+		return 0
+	}
+	return max(s.scales[0], 0)
+}
+
 func (s scaled) Read(indices []int, x, y [][]float32) error {
 	if err := s.Source.Read(indices, x, y); err != nil {
 		return err
 	}
-	inputs, _ := s.Fields()
+	inputs, _ := s.Source.Fields()
 	n := len(s.scales)
 	for i, f := range inputs {
 		values := x[i][:len(indices)*f.Size()]

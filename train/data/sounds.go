@@ -87,7 +87,7 @@ func (o *opener) newSounds(dir string, paths []string, labels []float32) (Source
 		o.notef("%s: a recording that is longer than a model's input gives only its loudest part", dir)
 	} else if longer > 0 && s.stride == 0 {
 		o.notef("%s: %d of %d recordings are longer than %.3g s and give only their loudest part, "+
-			"which leaves out %.2g%% of the sound; a stride cuts them into windows instead",
+			"which leaves out %.3g%% of the sound; a stride cuts them into windows instead",
 			dir, longer, len(files), float64(frames)/float64(o.sound.SampleRate), 100*float64(lost)/float64(all))
 	}
 	s = s.withInput(o.sound)
@@ -129,7 +129,7 @@ func (o *opener) soundField(s sounds) (Field, error) {
 // fieldFor returns the form in which s gives samples to an input, and whether that can take sound.
 // Rate serves if neither has one.
 func (s sounds) fieldFor(want Field, rate int) (Field, bool) {
-	f := Field{Name: "x", Shape: []int{0, 1}, SampleRate: cmp.Or(s.rate, want.SampleRate, rate)}
+	f := Field{Name: "x", Shape: []int{0, 1}, SampleRate: cmp.Or(s.rate, want.SampleRate, rate), FullScale: 1}
 	sizes := slices.DeleteFunc(slices.Clone(want.Shape), func(n int) bool { return n == 1 })
 	if len(sizes) == 2 && sizes[0] != 0 && (sizes[1] == 0 || sizes[1] > sizes[0]) {
 		f.ChannelsFirst = true

@@ -16,6 +16,8 @@ type Field struct {
 	ChannelsFirst bool
 	// SampleRate is in hertz, if the field is known to be sound. Its longest axis is then time.
 	SampleRate int
+	// FullScale, if not 0, is the value that stands for the loudest sample that a microphone can give.
+	FullScale float32
 }
 
 // channels returns the size of the axis of channels. A scalar has one.
