@@ -25,18 +25,16 @@ type convOperator struct {
 	addWorkers func(n, parts int)
 }
 
-var (
+const (
 	// winogradPixels is how many pixels repay the passes of Winograd's method over a large kernel's gradient.
 	winogradPixels = 1024
 	// workerGain is how many times its own cost a worker must compute.
 	workerGain = 32
+	// maxPartials bounds the elements of the workers' copies of a gradient.
+	maxPartials = 1 << 23
+	// packedBytes is about how much memory the products take for each weight.
+	packedBytes = 6
 )
-
-// maxPartials bounds the elements of the workers' copies of a gradient.
-const maxPartials = 1 << 23
-
-// packedBytes is about how much memory the products take for each weight.
-const packedBytes = 6
 
 func newConvOperator(s *stage, offGrid bool) *convOperator {
 	b := s.block

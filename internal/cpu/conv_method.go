@@ -29,7 +29,7 @@ type method struct {
 
 // These are the least multiplications for each element of the input and the result that repay a
 // method, as measured on a Zen 5.
-var (
+const (
 	leastForWinograd       = 72
 	leastForScaled         = 20
 	leastForScaledWinograd = 140

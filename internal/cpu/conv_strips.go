@@ -5,7 +5,7 @@ import (
 	"github.com/go-qat/qat/internal/parallel"
 )
 
-var (
+const (
 	// An image whose input and result have over wholeElements does not stay in the
 	// cache, and is cut into strips of about stripElements.
 	wholeElements, stripElements = 1 << 16, 1 << 15

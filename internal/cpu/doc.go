@@ -10,6 +10,9 @@
 // deals them to workers. In training, consecutive blocks without weights form a
 // chain, which is one node.
 //
+// A program's tensors and gradients share one arena, by the steps at which each is in
+// use. In quantized training the large ones are short: they are kept in 16 bits.
+//
 // In names, x is an op's input, y its result, and dx and dy their gradients. Shapes
 // leave out the batch axis, and channels come last.
 package cpu

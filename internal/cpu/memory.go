@@ -40,12 +40,15 @@ func (p *Program) Bytes() int {
 	return p.arenaBytes + p.otherBytes + 4*len(p.partials) + scratch
 }
 
-// largeArena is the size from which memory matters more than a little time.
+// largeArena is the size from which memory matters more than the time to compute a result twice.
 var largeArena = 256 << 20
+
+// collectedArena is the size from which it matters more than the time of a garbage collection.
+const collectedArena = 64 << 20
 
 // allocate makes the arena, and gives each buffer its part.
 func (p *Program) allocate() {
-	if p.arenaBytes >= largeArena {
+	if p.arenaBytes >= collectedArena {
 		debug.FreeOSMemory() // what loading and calibration have left is in pieces too small to be reused
 	}
 	p.arena = parallel.Make[byte](p.arenaBytes)
