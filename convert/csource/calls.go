@@ -38,7 +38,8 @@ func (f *file) operation(id string, l *integer.Layer) (callee, error) {
 	case *integer.Lookup:
 		return f.lookup(id, l, op), nil
 	case *integer.MatMul:
-		return f.multiply(l, op), nil
+		f.multiply(id, l, op)
+		return []string{id}, nil
 	case *integer.Standardize:
 		return f.standardize(id, l, op), nil
 	case *integer.Recurrent:
@@ -85,10 +86,12 @@ func (f *file) softmax(id string, l *integer.Layer, op *integer.Softmax) []strin
 func (f *file) softmax16(id string, l *integer.Layer, op *integer.Softmax16) []string {
 	array(f, codeType(integer.Int16), id+"_powers", op.Exp[:])
 	array(f, codeType(integer.Int16), id+"_reciprocals", op.Reciprocal[:])
-	twice, n := 0, l.Output.Channels()
-	if roundsTwice(op.Rescale) {
-		twice = 1
+	// No difference is positive, and the nudge leaves a product of 0 as it is.
+	offset, nudge := op.Rescale.Offsets()
+	if op.Rescale.Multiplier > 0 {
+		offset -= nudge
 	}
-	numbers := []int{int(op.Rescale.Multiplier), op.Rescale.Shift, twice, l.Output.Size() / n, n}
+	n := int64(l.Output.Channels())
+	numbers := []int64{int64(op.Rescale.Multiplier), offset, int64(op.Rescale.Shift), int64(l.Output.Size()) / n, n}
 	return []string{f.need("softmax16"), at(id + "_powers"), at(id + "_reciprocals"), join(numbers, ", ")}
 }

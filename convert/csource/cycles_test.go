@@ -3,7 +3,6 @@ package csource_test
 import (
 	"fmt"
 	"math"
-	"slices"
 	"testing"
 
 	"github.com/go-qat/qat/convert/csource"
@@ -11,37 +10,46 @@ import (
 	"github.com/go-qat/qat/internal/nettest"
 )
 
-// alone returns an export of one layer, with one test vector.
-func alone(l *integer.Layer, name string) export {
-	m := &integer.Model{Layers: []*integer.Layer{l}, Outputs: []*integer.Tensor{l.Output}}
-	for _, x := range l.Inputs {
-		if x.Constant == nil && !slices.Contains(m.Inputs, x) {
-			m.Inputs = append(m.Inputs, x)
-		}
-	}
+// once returns an export with one test vector.
+func once(m *integer.Model, name string) export {
 	return export{m, csource.Options{Name: name, TestVectors: nettest.Inputs(0, m, 1)}}
 }
 
-// TestTimesAreNearTheCounts takes the layers of two models that between them have each common kind.
-func TestTimesAreNearTheCounts(t *testing.T) {
-	t.Parallel()
-	var exports []export
-	for _, name := range []string{"resnet8", "sww"} {
-		for i, l := range mlperfModel(t, name).Layers {
-			if _, ok := l.Op.(*integer.Reshape); !ok {
-				exports = append(exports, alone(l, fmt.Sprint(name, "_", i)))
-			}
-		}
-	}
+// compareTimes is like compare on an M4 and an M55, and wants each estimate within 15% of its count.
+func compareTimes(t *testing.T, exports []export) {
+	t.Helper()
 	onM4, onM55 := compare(t, cortexM4, exports), compare(t, cortexM55, exports)
 	for i, e := range exports {
-		estimate := csource.Times(e.Model)[0]
+		var estimate csource.Time
+		for _, layer := range csource.Times(e.Model) {
+			estimate = estimate.Plus(layer)
+		}
 		pairs := [][2]int{{estimate.M4Cycles, onM4[i].Cycles}, {estimate.M55Instructions, onM55[i].Instructions}}
 		for _, pair := range pairs {
-			const calls = 200 // what the entry point adds to a small layer
+			const calls = 100 // what the entry point adds to a small layer
 			if math.Abs(float64(pair[0]-pair[1])) > 0.15*float64(pair[1])+calls {
-				t.Errorf("%s: the estimate is %d, and the count %d", e.Options.Name, pair[0], pair[1])
+				t.Errorf("%s: the estimate is %d, and the count %d; go run ./bench/mcu -fit renews the rates",
+					e.Options.Name, pair[0], pair[1])
 			}
 		}
 	}
+}
+
+// TestTimesOfEachKindOfLayer takes seeds that the rates were not fitted to.
+func TestTimesOfEachKindOfLayer(t *testing.T) {
+	t.Parallel()
+	var exports []export
+	for i := range nettest.SizedKinds {
+		seed := 1000*nettest.SizedKinds + i
+		exports = append(exports, once(nettest.Sized(seed), fmt.Sprint("sized", seed)))
+	}
+	compareTimes(t, exports)
+}
+
+// TestTimesOfWholeModels takes one that keeps state, and one that runs in chains.
+func TestTimesOfWholeModels(t *testing.T) {
+	t.Parallel()
+	compact := mlperfModel(t, "sww")
+	compact.Compact = true
+	compareTimes(t, []export{once(wakeWord(t), "wake"), once(compact, "compact")})
 }

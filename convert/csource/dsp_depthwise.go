@@ -1,145 +1,175 @@
 package csource
 
 import (
+	"cmp"
+	"fmt"
+	"slices"
+
 	"github.com/go-qat/qat/integer"
 )
 
-// A dspDepthwise takes four channels of two taps at a time. Windows inside the image are read at fixed
-// offsets, a row of them in one call. Those at the border are read through a pointer for each tap,
-// which for padding points to a pixel of zero points.
-type dspDepthwise struct{ tiled }
+// A dspDepthwise takes a strip of neighbouring pixels through one channel at a time. Each code is loaded
+// once for all the windows that hold it, and shares a word with the next, for SMLAD.
+//
+// A kernel is given a pointer for each row of its windows, which for padding points to a row of zero points.
+// Padded columns are written into the kernel, so the strips at the image's sides have kernels of their own.
+type dspDepthwise struct {
+	tiled
+	pixels   int       // of a strip
+	segments []segment // of each row of the window
+}
+
+// A segment is as much of a window's row as has its weights in registers at once.
+type segment struct {
+	taps    []int
+	columns [][2]int // those of the input that share a word, counted from the strip's first tap
+	words   [][2]int // the taps whose weights share a word
+}
+
+const (
+	stripRegisters = 11 // for sums, weights, and two or more codes
+	segmentTaps    = 5
+)
 
 func newDSPDepthwise(t tiled) form {
-	const maxTaps = 64 // each is written out
-	if t.out[2] < tileChannels || t.Taps() > maxTaps {
-		return nil
+	const maxProducts, maxKernels = 400, 5 // each is written out
+	t.weighted = t.asRow()
+	for most := min(stripRegisters-4, maxProducts/t.Taps()); most > 0; most-- {
+		d := dspDepthwise{tiled: t, pixels: ceilDiv(t.out[1], ceilDiv(t.out[1], most))}
+		for taps := range slices.Chunk(count0(t.Size[1]), ceilDiv(t.Size[1], ceilDiv(t.Size[1], segmentTaps))) {
+			d.segments = append(d.segments, d.segment(taps))
+		}
+		farthest := (max(d.span(), d.pixels) - 1) * d.pixelBytes()
+		if d.pixels+d.weightRegisters()+2 <= stripRegisters && farthest <= maxOffset && len(d.strips()) <= maxKernels {
+			return d
+		}
 	}
-	return dspDepthwise{t}
+	return nil
 }
 
-func (d dspDepthwise) workspace() int { return d.paddingBytes() }
+// count0 returns 0 to n − 1.
+func count0(n int) (numbers []int) {
+	for i := range n {
+		numbers = append(numbers, i)
+	}
+	return numbers
+}
+
+// column returns the one that a tap of a pixel reads.
+func (d dspDepthwise) column(pixel, tap int) int { return pixel*d.Stride[1] + tap*d.Dilation[1] }
+
+// tapsAt returns those by which a pixel reads two columns, or none.
+func (d dspDepthwise) tapsAt(s segment, pixel int, columns [2]int) [2]int {
+	taps := [2]int{none, none}
+	for _, tap := range s.taps {
+		i := slices.Index(columns[:], d.column(pixel, tap))
+		if i >= 0 {
+			taps[i] = tap
+		}
+	}
+	return taps
+}
+
+func (d dspDepthwise) segment(taps []int) segment {
+	var columns []int
+	for pixel := range d.pixels {
+		for _, tap := range taps {
+			columns = append(columns, d.column(pixel, tap))
+		}
+	}
+	slices.SortFunc(columns, func(a, b int) int { return cmp.Or(a%d.Dilation[1]-b%d.Dilation[1], a-b) })
+	s := segment{taps: taps, columns: inPairs(slices.Compact(columns))}
+	alone := slices.Clone(taps)
+	for _, pair := range s.columns {
+		for pixel := range d.pixels {
+			word := d.tapsAt(s, pixel, pair)
+			if !slices.Contains(word[:], none) && !slices.Contains(s.words, word) {
+				s.words = append(s.words, word)
+				alone = slices.DeleteFunc(alone, func(tap int) bool { return slices.Contains(word[:], tap) })
+			}
+		}
+	}
+	s.words = append(s.words, inPairs(alone)...)
+	return s
+}
+
+func (d dspDepthwise) weightRegisters() (most int) {
+	for _, s := range d.segments {
+		most = max(most, len(s.words))
+	}
+	return most
+}
+
+func (d dspDepthwise) pixelBytes() int { return d.out[2] * d.Output.Type.Bytes() }
+
+// span returns the most columns of the input from a strip's first to its last.
+func (d dspDepthwise) span() int { return min(d.column(d.pixels-1, d.Size[1]-1)+1, d.in[1]) }
+
+// A strip is how some neighbouring strips of a row lie on the input.
+type strip struct {
+	pixels  int
+	visible [2]int // the first column that is not padding, and the end of those
+	Kernel  string
+	End     int // the column of the output at which they end
+	repeats int
+}
+
+func (d dspDepthwise) strips() (all []strip) {
+	for first := 0; first < d.out[1]; first += d.pixels {
+		pixels, left := min(d.pixels, d.out[1]-first), first*d.Stride[1]-d.Pad[1][0]
+		visible := [2]int{max(-left, 0), min(d.in[1]-left, d.column(pixels-1, d.Size[1]-1)+1)}
+		if len(all) == 0 || all[len(all)-1].pixels != pixels || all[len(all)-1].visible != visible {
+			all = append(all, strip{pixels: pixels, visible: visible})
+		}
+		last := &all[len(all)-1]
+		last.End, last.repeats = first+pixels, last.repeats+1
+	}
+	return all
+}
+
+// workspace holds a row of zero points, if any window needs it.
+func (d dspDepthwise) workspace() int {
+	first, end := d.inside(0)
+	if end-first == d.out[0] {
+		return 0
+	}
+	return d.span() * d.pixelBytes()
+}
 
 func (d dspDepthwise) define(f *file, id string) {
-	b := d.border(id)
+	d.tiled = d.straightened(0)
 	array(f, codeType(integer.Int32), id+"_constants", d.stream())
-	data := map[string]any{"Border": b}
-	if b.Any {
-		data["Inner"] = f.kernel(id+"_inner", d.assemble(false))
+	strips := d.strips()
+	for i, s := range strips {
+		strips[i].Kernel = f.kernel(fmt.Sprint(id, "_strip", i), d.assemble(s))
 	}
-	if !b.All {
-		data["Outer"] = f.kernel(id+"_outer", d.assemble(true))
-	}
-	f.code += 2 * driverBytes
-	f.define("%s", f.render("cortex-m4/depthwise", data))
+	f.code += driverBytes
+	f.need("limit")
+	f.define("%s", f.render("cortex-m4/depthwise", map[string]any{
+		"Reader": d.reader(id), "Type": d.Output.Type, "Pixels": d.pixels, "Padding": d.workspace(), "Strips": strips,
+	}))
 }
 
-// stream returns, for each tile, a word for each channel of each two taps, and then the scalings.
-// An odd last tap takes half a word for each channel.
+// stream returns, for each channel, the start of its sums, the words of each row, and its scaling.
 func (d dspDepthwise) stream() (words []int32) {
-	for _, first := range d.tiles() {
-		for k := 0; k+1 < d.Taps(); k += 2 {
-			for c := first; c < first+tileChannels; c++ {
-				words = append(words, joinHalves(d.weight(c, k), d.weight(c, k+1)))
+	for c, scaling := range d.channels {
+		if d.requantizer.straight {
+			words = append(words, scaling.bias)
+		}
+		for row := range d.Size[0] {
+			weight := func(tap int) int32 {
+				if tap == none {
+					return 0
+				}
+				return d.weight(c, row*d.Size[1]+tap)
+			}
+			for _, s := range d.segments {
+				for _, taps := range s.words {
+					words = append(words, joinHalves(weight(taps[0]), weight(taps[1])))
+				}
 			}
 		}
-		if d.Taps()%2 == 1 {
-			k := d.Taps() - 1
-			words = append(words, joinHalves(d.weight(first, k), d.weight(first+2, k)),
-				joinHalves(d.weight(first+1, k), d.weight(first+3, k)))
-		}
-		for c := range tileChannels {
-			words = append(words, d.words(first+c, false)...)
-		}
+		words = append(words, d.words(c, 0, false)...)
 	}
 	return words
-}
-
-// assemble returns the kernel for a count of pixels inside the image, or for one at its border.
-// The latter's inputs are the pointers to its taps.
-func (d dspDepthwise) assemble(atBorder bool) *assembly {
-	const savedConstants, savedCount = savedInputsEnd, savedOutputs
-	a, channels := new(assembly), d.out[2]
-	sums, spare := []register{4, 5, 6, 7}, []register{8, 9, 10, 11}
-	a.enter(frameBytes)
-	if atBorder {
-		a.save(inputs, savedInputs)
-		a.op("movs %v, #0", inputs)
-	} else {
-		a.save(constants, savedConstants)
-		a.op("5:")
-		a.save(count, savedCount)
-	}
-	a.add(count, outputs, channels)
-	a.save(count, savedOutputsEnd)
-	a.op("1:")
-	d.multiply(a, sums, spare, atBorder)
-	for c, sum := range sums {
-		a.requantize(d.requantizer, []register{sum}, 0, spare, false)
-		a.op("strb %v, [%v, #%d]", sum, outputs, c)
-	}
-	a.nextTile(channels, count, func() {}, outputs, inputs)
-	if !atBorder {
-		a.add(inputs, inputs, (d.Stride[1]-1)*channels)
-		a.load(constants, savedConstants)
-		a.load(count, savedCount)
-		a.op("subs %v, #1", count)
-		a.op("bne 5b")
-	}
-	a.leave()
-	return a
-}
-
-// multiply sums the products of a tile, with its weights in w.
-func (d dspDepthwise) multiply(a *assembly, sums, w []register, atBorder bool) {
-	const u, v, temp register = 12, 13, count
-	offsets, moved := d.offsets(), 0
-	load := func(tap int, codes, weights []register) {
-		if atBorder {
-			a.load(temp, savedInputs)
-			for i, r := range codes {
-				a.op("ldr %v, [%v, #%d]", r, temp, 4*(tap+i))
-			}
-			for _, r := range weights {
-				a.next(constants, r)
-			}
-			for _, r := range codes {
-				a.op("ldr %[1]v, [%[1]v, %v]", r, inputs)
-			}
-			return
-		}
-		for i, r := range codes {
-			if offsets[tap+i]-moved > maxOffset {
-				a.add(inputs, inputs, offsets[tap+i]-moved)
-				moved = offsets[tap+i]
-			}
-			a.op("ldr %v, [%v, #%d]", r, inputs, offsets[tap+i]-moved)
-		}
-		for _, r := range weights {
-			a.next(constants, r)
-		}
-	}
-	for tap := 0; tap+1 < len(offsets); tap += 2 {
-		load(tap, []register{u, v}, w)
-		a.op("pkhbt %v, %v, %v, lsl #16", temp, u, v)
-		a.op("pkhtb %[1]v, %[1]v, %v, asr #16", v, u)
-		for c, both := range []register{temp, temp, v, v} {
-			a.op("sxtb16 %v, %v, ror #%d", u, both, c%2*8)
-			a.dot(sums[c], u, w[c], tap == 0)
-		}
-	}
-	last := len(offsets) - 1
-	if last%2 == 0 {
-		load(last, []register{v}, w[:2])
-		a.op("sxtb16 %v, %v", u, v)
-		a.op("sxtb16 %[1]v, %[1]v, ror #8", v)
-		for c, sum := range sums {
-			halves, codes := []string{"bb", "tt"}[c/2], []register{u, v}[c%2]
-			if last == 0 {
-				a.op("smul%s %v, %v, %v", halves, sum, codes, w[c%2])
-			} else {
-				a.op("smla%s %[2]v, %v, %v, %[2]v", halves, sum, codes, w[c%2])
-			}
-		}
-	}
-	a.add(inputs, inputs, -moved)
 }

@@ -27,6 +27,7 @@ const (
 	maxSegment   = 18 // quads, all of which are written out
 	minSegment   = 4  // fewer do not pay for drawing off the sums, unless there is just one segment
 	maxStrip     = 16 // output columns
+	shortColumn  = 12 // quads, whose packing is written out
 )
 
 func newDSPNarrow(w weighted) form {
@@ -167,13 +168,17 @@ func (n dspNarrow) stream() (words []int32) {
 	return words
 }
 
-func (n dspNarrow) define(f *file, id string) {
-	// The loop that packs takes a group of quads at a time. A short column is written out.
-	const maxGroup, shortColumn = 4, 12
-	group, unroll := maxGroup, 1
-	for n.pixelQuads()%group != 0 || n.part%group != 0 {
-		group--
+// group returns the quads that the loop that packs takes at a time.
+func (n dspNarrow) group() int {
+	quads := 4
+	for n.pixelQuads()%quads != 0 || n.part%quads != 0 {
+		quads--
 	}
+	return quads
+}
+
+func (n dspNarrow) define(f *file, id string) {
+	unroll := 1
 	if n.columnQuads() <= shortColumn {
 		unroll = shortColumn
 	}
@@ -183,7 +188,7 @@ func (n dspNarrow) define(f *file, id string) {
 	f.define("%s", f.render("cortex-m4/narrow", map[string]any{
 		"Reader": n.reader(id), "Partner": n.partner(), "Across": n.across(), "Strip": n.strip(),
 		"StripBytes": n.stripBytes(n.strip()), "Second": n.secondColumn(),
-		"Part": n.part, "Group": group, "Unroll": unroll,
+		"Part": n.part, "Group": n.group(), "Unroll": unroll,
 		"Lowered": n.lowered(), "Least": n.leastByte() % narrowLevels,
 		"Multiply": f.kernel(id+"_multiply", n.assemble()),
 	}))

@@ -10,6 +10,7 @@ func (n dspNarrow) assemble() *assembly {
 	slot := func(c, p int) int { return savedSums + 8*c + 4*p }
 	a.enter(savedSums + 32)
 	a.saveBounds(4 * n.columnWords())
+	tilesDone := a.often(float64(len(n.tiles())))
 	a.op("1:")
 	if segments > 1 {
 		a.op("movs %v, #0", count)
@@ -17,12 +18,15 @@ func (n dspNarrow) assemble() *assembly {
 			a.save(count, savedSums+4*i)
 		}
 		a.op("b 3f")
+		done := a.often(float64(segments - 1))
 		a.op("2:")
 		for i := range 8 {
 			a.save(sums[i/2][i%2], savedSums+4*i)
 		}
+		done()
 		a.op("3:")
 	}
+	segmentsDone := a.often(float64(segments))
 	n.multiply(a, sums, spare)
 
 	// Each sum is now 65536 × high + 16 × low. Taking 15 × low away leaves room to add up the segments.
@@ -48,7 +52,10 @@ func (n dspNarrow) assemble() *assembly {
 		a.op("cmp %v, %v", inputs, earlier[2])
 		a.op("bne 2b")
 	}
+	segmentsDone()
 	n.finish(a, sums, spare, slot(3, 0))
+	tilesDone()
+	a.leave()
 	return a
 }
 
@@ -74,8 +81,8 @@ func (n dspNarrow) multiply(a *assembly, sums [][]register, spare []register) {
 				} else {
 					a.op("and %[1]v, %[1]v, #0x000f000f", temp)
 				}
-				a.op("smlad %v, %v, %v, %v", channel[1], x1, temp, channel[started])
-				a.dot(channel[0], x0, temp, false)
+				a.dot(channel[1], x1, temp, channel[started])
+				a.dot(channel[0], x0, temp, channel[0])
 			}
 			started = 1
 		}
@@ -153,5 +160,28 @@ func (n dspNarrow) finish(a *assembly, sums [][]register, spare []register, wait
 			a.add(y, y, -far)
 		}
 	}
-	a.end(channels, y, spare[0])
+	a.nextTile(channels, y, spare[0])
+}
+
+// nextTile goes on from the tile whose outputs are at y to label 1, unless that was the last of so many
+// channels. The last tile ends at the last channel.
+func (a *assembly) nextTile(channels int, y, temp register) {
+	if channels <= tileChannels {
+		return
+	}
+	a.op("adds %v, #%d", y, tileChannels)
+	a.load(temp, savedOutputsEnd)
+	a.op("subs %[1]v, %[1]v, %v", temp, y)
+	again := "bne"
+	if channels%tileChannels != 0 {
+		a.op("beq 4f")
+		a.op("subs %v, #%d", temp, tileChannels)
+		a.op("it lt")
+		a.op("addlt %v, %v", y, temp)
+		again = "b"
+	}
+	a.save(y, savedOutputs)
+	a.load(inputs, savedInputs)
+	a.op("%s 1b", again)
+	a.op("4:")
 }

@@ -2,6 +2,7 @@ package csource
 
 import (
 	"fmt"
+	"math"
 	"math/bits"
 )
 
@@ -16,16 +17,41 @@ func shifted(r register, by int) string {
 	return r.String()
 }
 
-// words returns a channel's constants as [assembly.requantize] loads them.
-func (q requantizer) words(c int, shared bool) []int32 {
+// words returns a channel's constants as [assembly.requantizeAll] loads them, for sums that are times 2^scale.
+func (q requantizer) words(c, scale int, shared bool) []int32 {
 	s := q.channels[c]
 	switch {
+	case q.straight:
+		return []int32{s.multiplier, s.offset << scale}
 	case shared:
 		return []int32{s.bias}
 	case q.factors:
 		return []int32{s.bias, s.factor << q.up, s.multiplier, q.offset(s), s.shift}
 	}
 	return []int32{s.bias, s.multiplier, q.offset(s), s.shift}
+}
+
+// requantizeAll turns sums[channel][pixel] into codes. Before each channel it calls scale, which returns
+// the power of two that multiplies its sums. Those of a straight requantizer hold their biases already.
+func (a *assembly) requantizeAll(q requantizer, sums [][]register, scale func(c int) int, spare []register) {
+	if !q.straight {
+		for c, channel := range sums {
+			a.requantize(q, channel, scale(c), spare, a.sharedScaling)
+		}
+		return
+	}
+	for c, channel := range sums {
+		if c%2 == 0 {
+			a.next(constants, spare[:2*min(2, len(sums)-c)]...)
+		}
+		multiplier, offset, shift := spare[c%2*2], spare[c%2*2+1], scale(c)+int(q.channels[0].shift)
+		for _, x := range channel {
+			a.op("smmla %[1]v, %[1]v, %v, %v", x, multiplier, offset)
+		}
+		for _, x := range channel {
+			a.limit(q.low, q.high, x, shift, multiplier)
+		}
+	}
 }
 
 // requantize turns the sums of one channel, each times 2^scale, into codes. It loads the channel's
@@ -67,64 +93,39 @@ func (a *assembly) rescale(q requantizer, x, temp, multiplier, offset, shift reg
 		a.op("smmla %[1]v, %[1]v, %v, %v", x, multiplier, offset)
 	}
 	a.op("asrs %[1]v, %[1]v, %v", x, shift)
-	a.limit(q, x)
+	a.limit(q.low, q.high, x, 0, none)
 }
 
 // base returns what a kernel adds to a code after it has saturated it. That is 0 if the
-// output's range is that of a signed number, and otherwise its low end.
-func (q requantizer) base() int32 {
-	if q.low == ^q.high && q.high&(q.high+1) == 0 {
+// range is that of a signed number, and otherwise its low end.
+func base(low, high int32) int32 {
+	if low == ^high && high&(high+1) == 0 {
 		return 0
 	}
-	return q.low
+	return low
 }
 
 // offset returns a channel's offset, less the base.
-func (q requantizer) offset(s scaling) int32 { return s.offset - q.base()<<s.shift }
+func (q requantizer) offset(s scaling) int32 { return s.offset - base(q.low, q.high)<<s.shift }
 
-// limit turns x, which is less the base, into a code within the output's range.
-func (a *assembly) limit(q requantizer, x register) {
-	span := q.high - q.low
+// limit turns x >> shift, which is less the base, into a code from low to high. Beyond a byte it may change temp.
+func (a *assembly) limit(low, high int32, x register, shift int, temp register) {
+	span := high - low
 	width := bits.Len32(uint32(span))
-	if q.base() != q.low {
-		a.op("ssat %[1]v, #%d, %[1]v", x, width)
+	if base(low, high) != low {
+		a.op("ssat %v, #%d, %s", x, width, shifted(x, -shift))
 		return
 	}
-	a.op("usat %[1]v, #%d, %[1]v", x, width)
+	a.op("usat %v, #%d, %s", x, width, shifted(x, -shift))
 	if span != 1<<width-1 {
-		a.op("cmp %v, #%d", x, span)
+		most := fmt.Sprint("#", span)
+		if span > math.MaxUint8 {
+			a.op("movw %v, %s", temp, most)
+			most = temp.String()
+		}
+		a.op("cmp %v, %s", x, most)
 		a.op("it gt")
-		a.op("movgt %v, #%d", x, span)
+		a.op("movgt %v, %s", x, most)
 	}
-	if q.low != 0 {
-		a.op("adds %v, #%d", x, uint8(q.low))
-	}
-}
-
-// nextTile moves the pointers on by a tile, of which the first is that to the outputs, and goes to
-// label 1 unless that was the last of so many channels.
-func (a *assembly) nextTile(channels int, temp register, again func(), pointers ...register) {
-	y := pointers[0]
-	for _, p := range pointers {
-		a.op("adds %v, #%d", p, tileChannels)
-	}
-	if channels <= tileChannels {
-		return
-	}
-	a.load(temp, savedOutputsEnd)
-	a.op("subs %[1]v, %[1]v, %v", temp, y)
-	if channels%tileChannels == 0 {
-		again()
-		a.op("bne 1b")
-		return
-	}
-	a.op("beq 4f")
-	a.op("subs %v, #%d", temp, tileChannels)
-	for _, p := range pointers {
-		a.op("it lt")
-		a.op("addlt %v, %v", p, temp)
-	}
-	again()
-	a.op("b 1b")
-	a.op("4:")
+	a.add(x, x, int(low))
 }

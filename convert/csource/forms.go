@@ -14,6 +14,8 @@ type form interface {
 	// What it shares with other layers it asks of [file.need]. That may go unused, so
 	// shared functions are declared SHARED.
 	define(f *file, id string)
+	// count adds the work of one call.
+	count(t tally)
 }
 
 // A branch is a form and the processor that it is for.

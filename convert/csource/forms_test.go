@@ -99,7 +99,7 @@ func TestRandomLayers(t *testing.T) {
 		c, _ := exports[seed].text(t)
 		text.WriteString(c)
 	}
-	kernels := []string{"_widen(", "_pack(", "_inner(", "_outer(", "usada8", "bic ", "smmlar", "_nibbles_ties("}
+	kernels := []string{"_widen(", "_pack(", "_strip1(", "usada8", "bic ", "smmlar", "_nibbles_ties("}
 	for _, kernel := range kernels {
 		if !strings.Contains(text.String(), kernel) {
 			t.Errorf("no layer has a kernel with %s", kernel)

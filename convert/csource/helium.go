@@ -14,21 +14,22 @@ const vectorCodes, vectorHalves, vectorSums = 16, 8, 4
 
 // A heliumVariant selects the instructions of a Helium kernel. Layers that agree on it share one.
 type heliumVariant struct {
-	Twice   bool // the product with the multiplier is rounded, before the shift rounds again
-	Ties    bool // a negative half can matter, and must go away from zero
-	Factors bool // some sum is first multiplied by a factor
-	Shared  bool // all channels have one rescale
-	Ragged  bool // the channels do not fill the last vector
-	Nibbles bool // two channels' weights share a byte
-	Padded  bool // a depthwise window skips its padding, so the zero point is not in the biases
+	Straight bool // the channels are straight lines, and none of the next four applies
+	Twice    bool // the product with the multiplier is rounded, before the shift rounds again
+	Ties     bool // a negative half can matter, and must go away from zero
+	Factors  bool // some sum is first multiplied by a factor
+	Shared   bool // all channels have one rescale
+	Ragged   bool // the channels do not fill the last vector
+	Nibbles  bool // two channels' weights share a byte
+	Padded   bool // a depthwise window skips its padding, so the zero point is not in the biases
 }
 
 // String returns a letter for each choice, for the kernel's name.
 func (v heliumVariant) String() string {
 	name := []byte("v")
-	for i, chosen := range []bool{v.Twice, v.Ties, v.Factors, v.Shared, v.Ragged, v.Nibbles, v.Padded} {
+	for i, chosen := range []bool{v.Straight, v.Twice, v.Ties, v.Factors, v.Shared, v.Ragged, v.Nibbles, v.Padded} {
 		if chosen {
-			name = append(name, "wtfsrnp"[i])
+			name = append(name, "lwtfsrnp"[i])
 		}
 	}
 	return string(name)
@@ -43,8 +44,9 @@ type helium struct {
 	weighted
 	heliumVariant
 	rescales []heliumRescale
-	biases   []int32 // with the input's zero point, unless the variant is Padded
-	largest  int64   // no sum has a greater magnitude
+	biases   []int32   // with the input's zero point, unless the variant is Padded
+	lines    []scaling // if the variant is Straight
+	largest  int64     // no sum has a greater magnitude
 }
 
 // heliumForm returns the layer's form for Helium, or nil if that would not be exact.
@@ -53,6 +55,9 @@ func heliumForm(w weighted) form {
 	depthwise := w.depthwise() && w.Groups >= vectorHalves
 	if x.Type != integer.Int8 || y.Type != integer.Int8 || w.Groups > 1 && !depthwise {
 		return nil
+	}
+	if !w.staysPacked() {
+		w = w.inBytes()
 	}
 	h := helium{weighted: w}
 	h.Padded = depthwise && w.Pad != [2][2]int{}
@@ -99,16 +104,54 @@ func (h *helium) addChannel(c quantizers.Channel, bias int64, weights []int8) bo
 	return true
 }
 
+// straightened returns the layer with straight lines, if it has any and they save instructions.
+func (h helium) straightened() helium {
+	if !h.Ties && !h.Factors && !h.Nibbles {
+		return h
+	}
+	var search lineSearch
+	if h.Padded {
+		search.origin = int64(h.Inputs[0].Zero)
+	}
+	if h.Nibbles {
+		search.scale = 4
+	}
+	q, ok := h.straight(search)
+	if !ok {
+		return h
+	}
+	h.heliumVariant = heliumVariant{Straight: true, Ragged: h.Ragged, Nibbles: h.Nibbles, Padded: h.Padded}
+	h.lines, h.biases = q.channels, nil
+	for c, line := range q.channels {
+		h.lines[c].offset, h.lines[c].shift = line.offset<<search.scale, line.shift+int32(search.scale)
+		h.biases = append(h.biases, line.bias)
+	}
+	return h
+}
+
 // scales returns the output's zero point and limits, and then the rescales of each vector of channels.
 func (h helium) scales(vectors [][]int) []int32 {
 	var words []int32
-	for _, code := range []int32{h.Output.Zero, h.Output.Min, h.Output.Max} {
+	first := h.Output.Zero
+	if h.Straight {
+		first = -h.lines[0].shift
+	}
+	for _, code := range []int32{first, h.Output.Min, h.Output.Max} {
 		words = append(words, toWords(slices.Repeat([]int8{int8(code)}, vectorSums))...)
 	}
 	if h.Shared {
 		vectors = vectors[:1]
 	}
 	for _, channels := range vectors {
+		if h.Straight {
+			for _, c := range channels {
+				words = append(words, h.lines[c].multiplier)
+			}
+			for _, c := range channels {
+				words = append(words, h.lines[c].offset)
+			}
+			continue
+		}
 		var factors, multipliers []int32
 		var shifts []int8
 		for _, c := range channels {
@@ -140,14 +183,8 @@ func toWords(bytes []int8) (words []int32) {
 func (h helium) defineCall(f *file, id, kernel string, weights []int32, vectors [][]int) {
 	array(f, codeType(integer.Int32), id+"_weights", weights)
 	array(f, codeType(integer.Int32), id+"_scales", h.scales(vectors))
-	w, in, out := h.Window, h.in, h.out
-	if in[1] == 1 && w.Pad[1] == [2]int{} { // a single column runs as a row, whose taps are in one loop
-		w = integer.Window{
-			Size: [2]int{1, w.Size[0]}, Stride: [2]int{1, w.Stride[0]},
-			Dilation: [2]int{1, w.Dilation[0]}, Pad: [2][2]int{1: w.Pad[0]},
-		}
-		in, out = []int{1, in[0], in[2]}, []int{1, out[0], out[2]}
-	}
+	row := h.asRow() // whose taps are in one loop
+	w, in, out := row.Window, row.in, row.out
 	indent := strings.Repeat(" ", 8)
 	f.define("static void %s(const int8_t *x, int8_t *y, void *work)\n{\n", id)
 	f.define("    static const helium_t l = {\n%s.weights = %s_weights, .scales = %[2]s_scales,\n", indent, id)
@@ -170,6 +207,7 @@ func (h heliumConvolution) workspace() int {
 
 // define lays out each four filters as their biases, and then 16 weights of each in turn.
 func (h heliumConvolution) define(f *file, id string) {
+	h.helium = h.straightened()
 	var weights []int32
 	var vectors [][]int
 	rows, depth, last := h.rows(), h.depth(), len(h.Channels)-1
@@ -215,6 +253,7 @@ func (heliumDepthwise) workspace() int { return 0 }
 
 // define lays out all the biases, and then the weights of each eight channels by tap.
 func (h heliumDepthwise) define(f *file, id string) {
+	h.helium = h.straightened()
 	var biases []int32
 	var taps []int8
 	var vectors [][]int

@@ -19,10 +19,11 @@ type view struct {
 	flash   *cType         // of the elements, if the array is a flash_t
 }
 
-// A table is a constant array.
+// A table is a constant array of positions.
 type table struct {
 	id string
 	cType
+	positions []int
 }
 
 func whole(array string, t *integer.Tensor) view {
@@ -39,11 +40,8 @@ func whole(array string, t *integer.Tensor) view {
 // A loop counts through one axis, or through several that end with it.
 type loop struct{ axis, count int }
 
-// nest returns the lines of loops that visit each position of shape and store a
-// value in the first view. Given the elements of the other views, body returns
-// any declarations and then that value.
-func nest(shape []int, views []view, body func(elements []string) []string) []string {
-	var loops []loop
+// loopsOver returns the fewest loops that visit each position of shape in all the views.
+func loopsOver(shape []int, views []view) (loops []loop) {
 	for axis, n := range shape {
 		last := len(loops) - 1
 		jumps := func(v view) bool { return !v.runsOn(loops[last].axis, axis, n) }
@@ -55,14 +53,26 @@ func nest(shape []int, views []view, body func(elements []string) []string) []st
 			loops = append(loops, loop{axis, n})
 		}
 	}
-	var lines, elements []string
+	return loops
+}
+
+// nest returns the lines of loops that visit each position of shape and store a
+// value in the first view. Given the elements of the other views, body returns
+// any declarations and then that value.
+func nest(shape []int, views []view, body func(elements []string) []string) []string {
+	var elements []string
+	loops := loopsOver(shape, views)
 	for _, v := range views {
 		elements = append(elements, v.element(loops))
 	}
 	statements := body(elements[1:])
 	last := len(statements) - 1
 	statements[last] = fmt.Sprintf("%s = %s;", elements[0], statements[last])
+	return within(loops, statements...)
+}
 
+// within returns the lines of loops around some statements.
+func within(loops []loop, statements ...string) (lines []string) {
 	indent := func(depth int) string { return strings.Repeat("    ", depth) }
 	for depth, l := range loops {
 		lines = append(lines, fmt.Sprintf("%sfor (int32_t i%d = 0; i%[2]d < %d; i%[2]d++) {",

@@ -21,8 +21,8 @@ type Processor struct {
 
 	// specialize returns the processor's own form of a layer, or nil if it has none.
 	specialize func(w weighted) form
-	// rates has the time of each kernel, where that has been measured.
-	rates map[string]effort
+	// rates has the time of each unit of [Work], where that has been measured.
+	rates map[string]float64
 
 	objectBytes int      // the most that one array may take, if there is a limit
 	code        codeSize // the machine code at most, where it has been measured

@@ -80,6 +80,20 @@ func (f *file) defineReader(id string, w weighted) reader {
 	return r
 }
 
+// asRow returns a layer on a single column as one on a row, and any other as it is.
+func (w weighted) asRow() weighted {
+	if w.in[1] != 1 || w.Pad[1] != [2]int{} {
+		return w
+	}
+	row := *w.Conv
+	row.Window = integer.Window{
+		Size: [2]int{1, w.Size[0]}, Stride: [2]int{1, w.Stride[0]},
+		Dilation: [2]int{1, w.Dilation[0]}, Pad: [2][2]int{1: w.Pad[0]},
+	}
+	w.Conv, w.in, w.out = &row, []int{1, w.in[0], w.in[2]}, []int{1, w.out[0], w.out[2]}
+	return w
+}
+
 // vector reports whether the layer multiplies all of its input, as it lies, by a matrix.
 func (w weighted) vector() bool { return w.pixels() == 1 && w.Groups == 1 && w.reader("").Dense() }
 

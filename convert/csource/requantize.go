@@ -3,7 +3,6 @@ package csource
 import (
 	"math"
 	"slices"
-	"sort"
 
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/quantizers"
@@ -20,8 +19,10 @@ type requantizer struct {
 	up int
 	// ties is set if halves go away from zero, and a negative one can reach the output. Then up
 	// is 1, the product is rounded to the nearest, and a negative x takes 1 from the offset.
-	ties      bool
-	factors   bool // some factor is not 1
+	ties    bool
+	factors bool // some factor is not 1
+	// straight is set if the channels are lines of one shift. Then up is 0, and the offsets are less a base.
+	straight  bool
 	low, high int32
 	channels  []scaling
 	reach     int64 // no sum that matters is larger in magnitude
@@ -58,27 +59,13 @@ func (w weighted) filters() [][]int8 { return slices.Collect(slices.Chunk(w.rows
 // requantizer returns the constants that give exactly the layer's codes for every possible input,
 // or false if there are none.
 func (w weighted) requantizer(origin int64) (requantizer, bool) {
-	x, y, codes := w.Inputs[0], w.Output, w.codes()
-	if x.Type != integer.Int8 || y.Type != integer.Int8 || codes.low < math.MinInt8 || codes.high > math.MaxInt8 {
+	y := w.Output
+	channels, ok := w.channelRanges(origin)
+	if !ok || y.Type != integer.Int8 {
 		return requantizer{}, false
 	}
 	q := requantizer{up: 2, low: y.Min, high: y.Max}
-	var channels []channelRange
-	for c, filter := range w.filters() {
-		if w.Channels[c].Rescale.Rounding == quantizers.Float32 || w.Channels[c].Rescale.Multiplier < 0 {
-			return q, false
-		}
-		r := channelRange{
-			Channel: folded(w.Channels[c]),
-			bias:    w.Bias[c] + (origin-int64(x.Zero))*total(filter),
-			sums:    interval{codes.low - origin, codes.high - origin}.products(filter),
-		}
-		code := func(sum int64) int32 {
-			scaled := r.Rescale.Apply(int64(r.Factor)*(r.bias+sum)) + int64(y.Zero)
-			return int32(min(max(scaled, int64(y.Min)), int64(y.Max)))
-		}
-		r.least, r.most = code(r.sums.low), code(r.sums.high)
-		channels = append(channels, r)
+	for _, r := range channels {
 		if r.least != r.most {
 			q.up, q.reach = max(q.up, 33-r.Rescale.Shift), max(q.reach, r.sums.magnitude())
 			q.ties = q.ties || roundsTwice(r.Rescale) && r.least < y.Zero
@@ -93,7 +80,7 @@ func (w weighted) requantizer(origin int64) (requantizer, bool) {
 		if r.least == r.most && (!ok || r.sums.magnitude() > q.reach) {
 			s, ok = scaling{factor: 1, offset: r.least<<2 + 2, shift: 2}, true
 		} else if !ok && r.most == r.least+1 {
-			s, ok = q.step(r, int64(y.Zero))
+			s, ok = q.step(r)
 		}
 		if !ok {
 			return q, false
@@ -109,6 +96,38 @@ type channelRange struct {
 	bias        int64
 	sums        interval
 	least, most int32
+	out         quantizers.Format
+}
+
+func (r channelRange) code(sum int64) int32 {
+	return r.out.Saturate(r.Rescale.Apply(int64(r.Factor) * (r.bias + sum)))
+}
+
+// channelRanges returns each output channel, for sums of weight × (code − origin), or false if the layer's
+// types or roundings need the general kernels.
+func (w weighted) channelRanges(origin int64) (all []channelRange, ok bool) {
+	x, y, codes := w.Inputs[0], w.Output, w.codes()
+	least, most := x.Type.Limits()
+	if x.Type != y.Type || x.Type == integer.Int32 || codes.low < int64(least) || codes.high > int64(most) {
+		return nil, false
+	}
+	for c, filter := range w.filters() {
+		if w.Channels[c].Rescale.Rounding == quantizers.Float32 || w.Channels[c].Rescale.Multiplier < 0 {
+			return nil, false
+		}
+		r := channelRange{
+			Channel: w.Channels[c],
+			bias:    w.Bias[c] + (origin-int64(x.Zero))*total(filter),
+			sums:    interval{codes.low - origin, codes.high - origin}.products(filter),
+			out:     y.Format,
+		}
+		if !w.wide() {
+			r.Channel = folded(r.Channel)
+		}
+		r.least, r.most = r.code(r.sums.low), r.code(r.sums.high)
+		all = append(all, r)
+	}
+	return all, true
 }
 
 // folded moves as much of a channel's factor and shift into its multiplier as changes no result.
@@ -155,10 +174,8 @@ func (q requantizer) scale(r channelRange, zero int64) (scaling, bool) {
 }
 
 // step returns the constants for a channel of two codes, which the sign of x tells apart.
-func (q requantizer) step(r channelRange, zero int64) (scaling, bool) {
-	first := r.sums.low + int64(sort.Search(int(r.sums.high-r.sums.low), func(i int) bool {
-		return r.Rescale.Apply(int64(r.Factor)*(r.bias+r.sums.low+int64(i)))+zero >= int64(r.most)
-	}))
+func (q requantizer) step(r channelRange) (scaling, bool) {
+	first := r.firstWith(r.most, r.sums)
 	// With a multiplier of 1, the product's high word is −1 or 0, or else rounds to 0.
 	s := scaling{bias: int32(-first << q.up), factor: 1, multiplier: 1, offset: r.most << 2, shift: 2}
 	return s, q.fits(1, -first, r.sums)
@@ -166,7 +183,7 @@ func (q requantizer) step(r channelRange, zero int64) (scaling, bool) {
 
 // shared reports whether all channels differ only in their biases.
 func (q requantizer) shared() bool {
-	return !q.factors && !slices.ContainsFunc(q.channels, func(s scaling) bool {
+	return !q.factors && !q.straight && !slices.ContainsFunc(q.channels, func(s scaling) bool {
 		s.bias = q.channels[0].bias
 		return s != q.channels[0]
 	})

@@ -18,12 +18,6 @@ func (f *file) lookup(id string, l *integer.Layer, op *integer.Lookup) []string 
 	}
 }
 
-func (f *file) multiply(l *integer.Layer, op *integer.MatMul) []string {
-	y := l.Output
-	return []string{f.need("multiply"), join(y.Shape, ", "), fmt.Sprint(l.Inputs[0].Channels()),
-		join([]int32{op.Rescale.Multiplier, int32(op.Rescale.Shift), y.Min, y.Max}, ", ")}
-}
-
 func (f *file) standardize(id string, l *integer.Layer, op *integer.Standardize) []string {
 	y, name := l.Output, f.need("standardize", l.Output.Type)
 	f.define("static const standardize_t %s IN_FLASH = {\n    .rows = %d, .n = %d,",
@@ -65,51 +59,58 @@ func (f *file) recurrent(id string, l *integer.Layer, op *integer.Recurrent) {
 	for gate, w := range gates(l, op) {
 		projections = append(projections, f.weighted(fmt.Sprint(id, "_gate", gate), w))
 	}
-	squashes := map[*integer.Squash]string{}
-	var start, step []string
-	each := func(at int, value string) string {
-		return fmt.Sprintf("for (int32_t u = 0; u < %d; u++) v[%d][u] = %s;", units, at, value)
+	squashes := map[*integer.Squash]func(x term) string{}
+	var start, step, fused []string
+	// The instructions between two projections share one loop over the units.
+	endLoop := func() {
+		if len(fused) > 0 {
+			step, fused = append(step, within([]loop{{count: units}}, fused...)...), nil
+		}
 	}
 	for at, i := range p.Code {
-		a, b, y := fmt.Sprintf("v[%d][u]", i.A), fmt.Sprintf("v[%d][u]", i.B), op.Vector(l, i.Scale)
+		value := func(at int) term { return term{fmt.Sprintf("v[%d][i0]", at), wideBound} }
+		set := func(to string) { fused = append(fused, fmt.Sprintf("%s = %s;", value(at).text, to)) }
+		a, b, y := value(i.A), value(i.B), op.Vector(l, i.Scale)
 		switch i.Op {
 		case cell.State:
-			value := "0"
+			statement := fmt.Sprintf("memset(v[%d], 0, sizeof v[0]);", at)
 			if initial > 0 {
-				value = fmt.Sprintf("x%d[u]", len(l.Inputs)-initial+i.Part)
+				statement = fmt.Sprintf("memcpy(v[%d], x%d, sizeof v[0]);", at, len(l.Inputs)-initial+i.Part)
 			}
-			start = append(start, each(at, value))
+			start = append(start, statement)
 		case cell.Input:
-			input := fmt.Sprintf("x0[%d * step%s + u]", len(op.Channels), plus(int64(i.Part*units)))
-			step = append(step, each(at, input))
+			set(fmt.Sprintf("x0[%d * step%s + i0]", len(op.Channels), plus(int64(i.Part*units))))
 		case cell.Mask:
-			step = append(step, each(at, "x1[step]"))
+			set("x1[step]")
 		case cell.Project:
+			if p.Code[i.A].Op != cell.State {
+				endLoop()
+			}
 			step = append(step, fmt.Sprintf("%s(v[%d], v[%d], work + %d);",
 				projections[i.Part], i.A, at, registerBytes(l, op)))
 		case cell.Gate, cell.Activate:
 			s := op.Squash(i)
-			if squashes[s] == "" {
+			if squashes[s] == nil {
 				squashes[s] = f.squash(fmt.Sprint(id, "_squash", at), s, op.SumBits)
 			}
-			step = append(step, each(at, fmt.Sprintf(squashes[s], a)))
+			set(squashes[s](a))
 		case cell.Complement:
-			step = append(step, each(at, f.clamp(fmt.Sprintf("%d - (int32_t)%s", op.One(i.Scale), a), y)))
+			set(f.saturate(number64(int64(op.One(i.Scale))).minus(a), y))
 		case cell.Add:
-			step = append(step, each(at, f.clamp(fmt.Sprintf("(int32_t)%s + %s", a, b), y)))
+			set(f.saturate(a.plus(b), y))
 		case cell.Mul:
-			product := f.rescale(fmt.Sprintf("(int32_t)%s * %s", a, b), op.Product(p, i))
-			step = append(step, each(at, f.clamp(product, y)))
+			set(f.saturate(f.rescale(a.times(b), op.Product(p, i)), y))
 		}
 	}
+	endLoop()
 	for state, next := range p.Next {
-		step = append(step, fmt.Sprintf("memcpy(v[%d], v[%d], sizeof v[0]);", state, next))
+		step = append(step, fmt.Sprintf("%s(v[%d], v[%d], %d);", f.need("move_down"), state, next, 2*units))
 	}
 	place := "y"
 	if len(l.Output.Shape) > 1 {
 		place = fmt.Sprintf("y + %d * step", units)
 	}
-	step = append(step, fmt.Sprintf("memcpy(%s, v[%d], sizeof v[0]);", place, op.Yield.State()))
+	step = append(step, fmt.Sprintf("move_down(%s, v[%d], %d);", place, op.Yield.State(), 2*units))
 
 	f.defineHead(id, l)
 	f.define(", int8_t *work)\n{\n    int16_t (*v)[%d] = (void *)work; "+
@@ -123,13 +124,16 @@ func (f *file) recurrent(id string, l *integer.Layer, op *integer.Recurrent) {
 	f.define("}\n")
 }
 
-// squash defines the table of a gate's activation, and returns a format string for the C that calls
-// it.
-func (f *file) squash(id string, s *integer.Squash, bits int) string {
+// squash defines the table of a gate's activation, and returns what gives the C that calls it.
+func (f *file) squash(id string, s *integer.Squash, bits int) func(x term) string {
 	if s.Function == "" {
 		array(f, codeType(integer.Int32), id, s.Curve)
-		return f.need("curve") + "(" + at(id) + ", %s)"
+		return func(x term) string {
+			f.steps["curve"]++
+			return fmt.Sprintf("%s(%s, %s)", f.need("curve"), at(id), x.text)
+		}
 	}
 	array(f, cType{2, true}, id, sigmoid16.Table[:])
-	return fmt.Sprintf("%s16(%s, (int64_t)%%s * %d)", f.need(s.Function), at(id), sigmoid16.Binary(bits).Multiplier)
+	stretch := number64(sigmoid16.Binary(bits).Multiplier)
+	return func(x term) string { return f.sigmoid(s.Function, id, x.times(stretch)) }
 }

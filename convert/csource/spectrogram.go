@@ -110,29 +110,34 @@ func (f *file) fourier(s *spectrogram) {
 	s.Stages = append(s.Stages, split.with([]string{s.Result}))
 }
 
-// spectrogramEfforts returns the work of each part of a spectrogram.
-func spectrogramEfforts(l *integer.Layer, op *integer.Spectrogram) map[string]effort {
-	frames, bins := float64(l.Output.Size()/op.Features()), float64(op.Bins())
-	transform := effort{call: frames, product: frames * float64(len(op.Kernels))}
+// spectrogram adds the work of each part of one.
+func (t tally) spectrogram(l *integer.Layer, op *integer.Spectrogram) {
+	s := spectrogram{Spectrogram: op}
+	frames := t.times(l.Output.Size() / op.Features())
+	frames.add("frames", 1)
+	frames.when(len(op.Window) > 0).add("samples", op.Length)
+	frames.add("products with kernels", len(op.Kernels))
 	if len(op.Window) > 0 {
+		frames.add("points", op.Size)
+		done := 1
 		for _, radix := range spectrum.Radices(op.Size) {
-			if radix%2 == 0 {
-				transform.code += frames * bins * float64(radix) / 4
-			} else {
-				transform.weight += frames * bins * float64(radix)
-			}
+			frames.when(done == 1 && radix == 4).add("points of a first stage of four", op.Size)
+			frames.when(done > 1 && radix == 4).add("points of later stages of four", op.Size)
+			frames.when(done > 1 && radix == 4).add("turns of stages of four", done)
+			frames.when(radix == 3 || radix == 5).add("products of stages of three or five", op.Size*radix)
+			frames.when(radix == 3 || radix == 5).add("turns of stages of three or five", done*radix*radix)
+			frames.when(radix > 5).add("products of other stages", op.Size*radix)
+			done *= radix
 		}
 	}
-	bands := effort{code: float64(l.Output.Size())}
-	if op.Form != spectrum.Parts {
-		bands.read, bands.row = frames*bins, frames*float64(op.Bands())
-		bands.weight, bands.product = frames*float64(len(op.Weights)), frames*float64(len(op.Cosines))
-		if op.Exponent != spectrum.Octave {
-			bands.careful = bands.read
-		}
-		if (spectrogram{Spectrogram: op}).Linear() {
-			bands.pixel = bands.code
-		}
-	}
-	return map[string]effort{"transform": transform, "bands": bands}
+	frames.add("codes", op.Features())
+	frames.when(s.Linear()).add("linear codes", op.Features())
+	frames.when(op.Range > 0).add("codes kept in range", op.Features())
+	frames = frames.when(op.Form != spectrum.Parts)
+	frames.add("bins", op.Bins())
+	frames.when(s.Raised()).add("bins raised to a power", op.Bins())
+	frames.add("bands", op.Bands())
+	frames.when(len(op.Counts) > 0).add("weighed bands", op.Bands())
+	frames.add("weights of bands", len(op.Weights))
+	frames.add("cosines", len(op.Cosines))
 }

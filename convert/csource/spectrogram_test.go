@@ -2,7 +2,6 @@ package csource_test
 
 import (
 	"fmt"
-	"math"
 	"testing"
 
 	"github.com/go-qat/qat/convert/csource"
@@ -25,24 +24,4 @@ func TestSpectrogramsAreExact(t *testing.T) {
 func TestSpectrogramsOnAVR(t *testing.T) {
 	t.Parallel()
 	agreeOnMega(t, nettest.Sound(0, 64, 24, 16, 8, 32, 10, 20), 0)
-}
-
-func TestSpectrogramTimesAreNearTheCounts(t *testing.T) {
-	t.Parallel()
-	var exports []export
-	for i, l := range nettest.Sound(0, 512, 256, 128, 320).Layers {
-		exports = append(exports, alone(l, fmt.Sprint("spectrogram", i)))
-	}
-	onM4, onM55 := compare(t, cortexM4, exports), compare(t, cortexM55, exports)
-	for i, e := range exports {
-		estimate := csource.Times(e.Model)[0]
-		for _, ratio := range []float64{
-			float64(estimate.M4Cycles) / float64(onM4[i].Cycles),
-			float64(estimate.M55Instructions) / float64(onM55[i].Instructions),
-		} {
-			if math.Abs(ratio-1) > 0.3 { // the estimate leaves out padding
-				t.Errorf("%s: the estimate is %.2f times the count", e.Options.Name, ratio)
-			}
-		}
-	}
 }

@@ -88,21 +88,29 @@ func (f *file) addMembers() {
 	}
 }
 
+// commits reports whether next state i is not yet in its place when the last layer has run.
+func (m *memory) commits(i int) bool {
+	s := m.model.States[i]
+	place, kept := m.kept[m.Home(s.Output)]
+	return !kept || place != i || s.Output.Size() > s.Input.Size()
+}
+
 // commits returns the statements that copy into the struct the next states that are not there yet.
 func (f *file) commits(address func(*integer.Tensor) string) (statements []string) {
 	for i, s := range f.layout.model.States {
-		next, to := f.layout.Home(s.Output), f.Members[i].address()
-		function := "memcpy"
-		if next.Constant != nil {
-			function = "copy_flash"
+		if !f.layout.commits(i) {
+			continue
+		}
+		next, function := f.layout.Home(s.Output), "copy_flash"
+		if next.Constant == nil {
+			function = f.need("move_down")
 		}
 		from := address(next)
 		if s.Output.Size() > s.Input.Size() {
-			function, from = "memmove", from+plus(int64(s.Output.Size()-s.Input.Size()))
+			from += plus(int64(s.Output.Size() - s.Input.Size()))
 		}
-		if from != to {
-			statements = append(statements, fmt.Sprintf("%s(%s, %s, %d);", function, to, from, s.Input.Bytes()))
-		}
+		statements = append(statements,
+			fmt.Sprintf("%s(%s, %s, %d);", function, f.Members[i].address(), from, s.Input.Bytes()))
 	}
 	return statements
 }

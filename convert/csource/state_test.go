@@ -19,9 +19,13 @@ func streaming(m *integer.Model, calls int) export {
 	return export{m, csource.Options{Name: m.Name, TestVectors: nettest.Inputs(0, m, calls)}}
 }
 
+func wakeWord(t *testing.T) *integer.Model {
+	return must(tflite.Read(must(os.ReadFile(oracle.Corpus(t, "../cases/published/microwakeword_nabu.tflite")))))
+}
+
 func TestWakeWord(t *testing.T) {
 	t.Parallel()
-	m := must(tflite.Read(must(os.ReadFile(oracle.Corpus(t, "../cases/published/microwakeword_nabu.tflite")))))
+	m := wakeWord(t)
 	// On noise the logit varies, where the probability hardly does.
 	logit := slices.IndexFunc(m.Layers, func(l *integer.Layer) bool { return l.Output.Size() == 1 })
 	m.Name, m.Outputs = "wake", append(m.Outputs, m.Layers[logit].Output)

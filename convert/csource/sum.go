@@ -11,7 +11,7 @@ import (
 )
 
 // add returns the body of a sum's function.
-func (f *file) add(l *integer.Layer, op *integer.Add) []string {
+func (f *file) add(id string, l *integer.Layer, op *integer.Add) []string {
 	linear, ok := integer.LinearSum{}, false
 	if !f.sizeOnly { // finding it takes time, and it has no constants
 		linear, ok = op.Linear(l)
@@ -20,6 +20,12 @@ func (f *file) add(l *integer.Layer, op *integer.Add) []string {
 		return binary(l, func(a, b string) []string { return f.exactSum(l, op, a, b) })
 	}
 	y, mask := l.Output, 1<<linear.Shift-1
+	if linear.Doubt > 0 {
+		exact := f.exactSum(l, op, "x0", "x1")
+		exact[len(exact)-1] = "return " + exact[len(exact)-1] + ";"
+		f.define("static APART int8_t %s_exact(int32_t x0, int32_t x1)\n{\n%s\n}\n\n",
+			id, strings.Join(indented(exact), "\n"))
+	}
 	code := func(a, b string) []string {
 		products := fmt.Sprintf("%s * INT32_C(%d) + %s * INT32_C(%d)", a, linear.A, b, linear.B)
 		lines := []string{
@@ -27,12 +33,10 @@ func (f *file) add(l *integer.Layer, op *integer.Add) []string {
 			fmt.Sprintf("int32_t code = v >> %d;", linear.Shift),
 		}
 		if linear.Doubt > 0 {
-			lines = append(lines, fmt.Sprintf("if ((v & %d) < %d) { /* too near a tie to tell */", mask, linear.Doubt))
-			exact := f.exactSum(l, op, a, b)
-			exact[len(exact)-1] = "code = " + exact[len(exact)-1] + ";"
-			lines = append(append(lines, indented(exact)...), "}")
+			lines = append(lines, fmt.Sprintf("if ((v & %d) < %d) /* too near a tie to tell */", mask, linear.Doubt),
+				fmt.Sprintf("    code = %s_exact(%s, %s);", id, a, b))
 		}
-		return append(lines, fmt.Sprintf("(int8_t)%s(code, %d, %d)", f.need("limit"), y.Min, y.Max))
+		return append(lines, "(int8_t)"+f.limited(term{"code", shortBound}, y.Min, y.Max))
 	}
 	if scattered(l) {
 		return binary(l, code)
@@ -41,7 +45,7 @@ func (f *file) add(l *integer.Layer, op *integer.Add) []string {
 	lines[len(lines)-1] = "*y = " + lines[len(lines)-1] + ";"
 	f.need("helium_add")
 	loop := slices.Concat([]string{
-		fmt.Sprintf("for (const int8_t *end = y + %d; y != end; x0++, x1++, y++) {", y.Size()),
+		"for (; y != end; x0++, x1++, y++) {",
 		"#ifdef ARM_HELIUM",
 		fmt.Sprintf("    static const int32_t sum[] = {%d, %d, %d, %d, %d, %d, %d, %d};",
 			linear.A, linear.B, linear.Offset, -linear.Shift, mask, linear.Doubt, y.Min, y.Max),
@@ -49,45 +53,51 @@ func (f *file) add(l *integer.Layer, op *integer.Add) []string {
 		"    x0 += done, x1 += done, y += done;",
 		"#endif",
 	}, indented(lines), []string{"}"})
+	start := []string{fmt.Sprintf("const int8_t *const end = y + %d;", y.Size())}
 	if !byWords(l, linear) {
-		return loop
+		return append(start, loop...)
 	}
 	f.need("cortex-m4/sum")
 	everyByte := func(code int32) uint32 { return uint32(uint8(code)) * 0x01010101 }
 	words := f.render("cortex-m4/add", map[string]any{
-		"Sum": linear, "Size": y.Size(), "Limited": y.Min > math.MinInt8 || y.Max < math.MaxInt8,
-		"Low": everyByte(y.Min), "High": everyByte(y.Max),
+		"Sum": linear, "Size": y.Size() &^ 3, "Limited": narrowed(y),
+		"ID": id, "Up": 32 - linear.Shift, "Doubtful": uint32(linear.Doubt)<<(32-linear.Shift) - 1,
+		"Operands": []string{"b, a << 8, b << 8", "t, a << 8, b << 8", "b, a, b", "t, a, b"},
+		"Bits":     []int{0, 16, 8, 24},
+		"Low":      everyByte(y.Min), "High": everyByte(y.Max),
 	})
-	return slices.Concat(strings.Split(words, "\n"), []string{"#else"}, loop, []string{"#endif"})
+	return slices.Concat(start, strings.Split(words, "\n"), loop)
 }
 
 // byWords reports whether a core with the DSP extension adds four codes at a time.
 func byWords(l *integer.Layer, linear integer.LinearSum) bool {
-	return !scattered(l) && l.Output.Size()%4 == 0 && linear.Doubt == 0 && linear.Shift > 0
+	return !scattered(l) && l.Output.Size() >= 4 && linear.Shift > 0
 }
+
+// narrowed reports whether a tensor leaves out some codes of a byte.
+func narrowed(t *integer.Tensor) bool { return t.Min > math.MinInt8 || t.Max < math.MaxInt8 }
 
 // scattered reports whether a sum broadcasts an operand, or reads one from flash.
 func scattered(l *integer.Layer) bool {
 	return !pointwise(l) || l.Inputs[0].Constant != nil || l.Inputs[1].Constant != nil
 }
 
-// exactSum returns the declarations and then the value of a sum of two codes, in 64 bits.
+// exactSum returns the declarations and then the value of a sum of two codes.
 func (f *file) exactSum(l *integer.Layer, op *integer.Add, a, b string) []string {
-	align := func(code string, t *integer.Tensor, r quantizers.Rescale) string {
-		if op.LeftShift == 0 {
-			return f.rescale(centred(code, t), r)
+	align := func(code string, t *integer.Tensor, r quantizers.Rescale) term {
+		x := centred(code, t)
+		if op.LeftShift > 0 {
+			x = x.times(number64(1 << op.LeftShift))
 		}
-		return f.rescale(fmt.Sprintf("(%s) * %d", centred(code, t), int64(1)<<op.LeftShift), r)
+		return f.rescale(x, r)
 	}
-	sum := "a + b"
+	left, declareLeft := align(a, l.Inputs[0], op.A).named("a")
+	right, declareRight := align(b, l.Inputs[1], op.B).named("b")
+	sum := left.plus(right)
 	if op.Subtract {
-		sum = "a - b"
+		sum = left.minus(right)
 	}
-	return []string{
-		"int64_t a = " + align(a, l.Inputs[0], op.A) + ";",
-		"int64_t b = " + align(b, l.Inputs[1], op.B) + ";",
-		f.saturate(f.rescale(sum, op.Out), l.Output),
-	}
+	return []string{declareLeft, declareRight, f.saturate(f.rescale(sum, op.Out), l.Output)}
 }
 
 func indented(lines []string) (deeper []string) {

@@ -1,10 +1,13 @@
 package csource
 
 import (
+	"cmp"
 	"fmt"
 	"math/bits"
 	"slices"
 	"strings"
+
+	"github.com/go-qat/qat/integer"
 )
 
 // A register is one of Thumb's. The kernels use all fourteen, and so are written in assembly.
@@ -43,10 +46,42 @@ const maxOffset = 4095
 type assembly struct {
 	lines []string
 	frame int
+	// sharedScaling is set if the frame holds the one scaling of all channels.
+	sharedScaling bool
+
+	cost    cost    // of one call
+	runs    float64 // how often a call runs the next instruction, if that is not once
+	loading bool    // whether the last instruction loads one register
 }
 
+// A cost is the instructions that run, and what takes a Cortex-M4 more than a cycle for each.
+type cost struct{ instructions, waits, jumps float64 }
+
 func (a *assembly) op(format string, args ...any) {
-	a.lines = append(a.lines, fmt.Sprintf(format, args...))
+	line := fmt.Sprintf(format, args...)
+	a.lines = append(a.lines, line)
+	name, _, _ := strings.Cut(line, " ")
+	if strings.HasSuffix(name, ":") {
+		return
+	}
+	runs, loads := cmp.Or(a.runs, 1), strings.HasPrefix(name, "ldr")
+	a.cost.instructions += runs
+	switch {
+	case loads && !a.loading:
+		a.cost.waits += runs
+	case name == "ldm":
+		a.cost.waits += runs * float64(strings.Count(line, ","))
+	case name == "b" || name == "bne":
+		a.cost.jumps += runs
+	}
+	a.loading = loads
+}
+
+// often says that what follows runs n times as often, until done is called.
+func (a *assembly) often(n float64) (done func()) {
+	before := a.runs
+	a.runs = cmp.Or(before, 1) * n
+	return func() { a.runs = before }
 }
 
 func (a *assembly) load(r register, slot int) { a.op("ldr %v, [sp, #%d]", r, slot) }
@@ -79,18 +114,36 @@ func (a *assembly) add(to, from register, n int) {
 	}
 }
 
-// dot adds the products of the halves of x and w to sum, or if it is the first sets sum to them.
-func (a *assembly) dot(sum, x, w register, first bool) {
-	if first {
+// set sets a register to any n.
+func (a *assembly) set(r register, n int) {
+	a.op("movw %v, #%d", r, uint16(n))
+	if n>>16 != 0 {
+		a.op("movt %v, #%d", r, uint16(n>>16))
+	}
+}
+
+// dot sets sum to the products of the halves of x and w, plus from unless that is none.
+func (a *assembly) dot(sum, x, w, from register) {
+	if from == none {
 		a.op("smuad %v, %v, %v", sum, x, w)
 	} else {
-		a.op("smlad %[1]v, %v, %v, %[1]v", sum, x, w)
+		a.op("smlad %v, %v, %v, %v", sum, x, w, from)
 	}
+}
+
+// loadCode loads code i of an array, and storeCode stores it.
+func (a *assembly) loadCode(t integer.Type, code, array register, i int) {
+	a.op("ldrs%c %v, [%v, #%d]", "bh"[t.Bytes()-1], code, array, i*t.Bytes())
+}
+
+func (a *assembly) storeCode(t integer.Type, code, array register, i int) {
+	a.op("str%c %v, [%v, #%d]", "bh"[t.Bytes()-1], code, array, i*t.Bytes())
 }
 
 func (a *assembly) enter(frame int) {
 	a.frame = frame
 	a.op("push {r4-r11, lr}")
+	a.cost.waits += 2 * 9 // with the pop
 	a.op("sub sp, #%d", frame)
 }
 
@@ -99,14 +152,14 @@ func (a *assembly) leave() {
 	a.op("pop {r4-r11, pc}")
 }
 
-// repeat emits n steps, of which the first starts the sums. Beyond about unroll of them it makes a
-// loop, entered in the middle if need be. That goes on until the flags that done sets say equal.
-func (a *assembly) repeat(n, unroll int, step func(first bool), done func()) {
-	step(true)
+// repeat emits n steps. Beyond about unroll of them it makes a loop of all but the first,
+// entered in the middle if need be. That goes on until the flags that done sets say equal.
+func (a *assembly) repeat(n, unroll int, step, done func()) {
+	step()
 	n--
 	if n <= unroll+unroll/3 {
 		for range n {
-			step(false)
+			step()
 		}
 		return
 	}
@@ -116,12 +169,13 @@ func (a *assembly) repeat(n, unroll int, step func(first bool), done func()) {
 	if skipped > 0 {
 		a.op("b 3f")
 	}
+	defer a.often(float64(n) / float64(body))()
 	a.op("2:")
 	for i := range body {
 		if i == skipped && i > 0 {
 			a.op("3:")
 		}
-		step(false)
+		step()
 	}
 	done()
 	a.op("bne 2b")
@@ -136,6 +190,7 @@ func (a *assembly) loop(counter register, n, label int, body func()) {
 		return
 	}
 	a.op("movw %v, #%d", counter, n)
+	defer a.often(float64(n))()
 	a.op("%d:", label)
 	body()
 	a.op("subs %v, #1", counter)

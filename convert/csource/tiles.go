@@ -1,9 +1,11 @@
 package csource
 
+import "github.com/go-qat/qat/integer"
+
 // tileChannels is the number of output channels whose sums a specialized kernel keeps in registers.
 const tileChannels = 4
 
-// A tiled is a layer of bytes that is computed a few output channels at a time.
+// A tiled is a layer that is computed a few output channels at a time.
 type tiled struct {
 	weighted
 	requantizer
@@ -18,6 +20,9 @@ func tile(w weighted, origin int64) (tiled, bool) {
 	}
 	return tiled{w, q, w.filters()}, true
 }
+
+// wide reports whether the layer reads codes of more than a byte.
+func (w weighted) wide() bool { return w.Inputs[0].Type != integer.Int8 }
 
 func (w weighted) pixels() int { return w.out[0] * w.out[1] }
 
@@ -42,6 +47,17 @@ func (t tiled) weight(c, k int) int32 {
 		return 0
 	}
 	return int32(t.weights[c][k])
+}
+
+// inPairs returns the indices two at a time. An odd last one goes with none.
+func inPairs(indices []int) (pairs [][2]int) {
+	for ; len(indices) >= 2; indices = indices[2:] {
+		pairs = append(pairs, [2]int(indices))
+	}
+	if len(indices) == 1 {
+		pairs = append(pairs, [2]int{indices[0], none})
+	}
+	return pairs
 }
 
 // wordPairs returns the indices of n codes from first on, as SXTB16 pairs those of each word. The last

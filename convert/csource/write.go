@@ -96,6 +96,8 @@ type file struct {
 	code int
 	// kernelNames has the functions in assembly, by their condition and text.
 	kernelNames map[string]string
+	// steps counts the arithmetic that has been written, by its kind, for estimates of time.
+	steps map[string]int
 
 	storage   storage
 	layout    *layout
@@ -112,6 +114,17 @@ type port struct {
 	Vectors   []string
 }
 
+func newFile(m *integer.Model, o Options, sizeOnly bool) *file {
+	f := &file{
+		Options: o, Model: m,
+		Kernels: new(bytes.Buffer), Definitions: new(bytes.Buffer),
+		extraBytes: map[string]int{}, kernelNames: map[string]string{}, steps: map[string]int{},
+		storage: chooseStorage(m), addresses: map[*integer.Tensor]string{},
+	}
+	f.printer = newPrinter(f, sizeOnly)
+	return f
+}
+
 func translate(m *integer.Model, o Options, sizeOnly bool) (*file, error) {
 	o.Name = cmp.Or(o.Name, "model")
 	prefix, err := identifier(o.Name)
@@ -126,13 +139,8 @@ func translate(m *integer.Model, o Options, sizeOnly bool) (*file, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &file{
-		Options: o, Model: m, Prefix: prefix, Macro: strings.ToUpper(prefix),
-		Kernels: new(bytes.Buffer), Definitions: new(bytes.Buffer),
-		extraBytes: map[string]int{}, kernelNames: map[string]string{},
-		storage: chooseStorage(m), addresses: map[*integer.Tensor]string{},
-	}
-	f.printer = newPrinter(f, sizeOnly)
+	f := newFile(m, o, sizeOnly)
+	f.Prefix, f.Macro = prefix, strings.ToUpper(prefix)
 	m = staged(m)
 	f.addPorts("input", m.Inputs)
 	f.addPorts("output", m.Outputs)

@@ -83,13 +83,18 @@ func Network(seed int, target quantizers.Target, o Options) *integer.Model {
 			branches = append(branches, x)
 		}
 	}
-	if o.Softmax && o.Wide {
-		x = b.append(integer.NewSoftmax16(float64(x.Scale)), x.Shape, integer.Probability16, x)
-	} else if o.Softmax {
-		x = b.append(integer.NewSoftmax(float64(x.Scale)), x.Shape, integer.Probability, x)
+	if o.Softmax {
+		x = b.softmax(x)
 	}
 	m.Outputs = append([]*integer.Tensor{x}, branches...)
 	return m
+}
+
+func (b *builder) softmax(x *integer.Tensor) *integer.Tensor {
+	if b.Wide {
+		return b.append(integer.NewSoftmax16(float64(x.Scale)), x.Shape, integer.Probability16, x)
+	}
+	return b.append(integer.NewSoftmax(float64(x.Scale)), x.Shape, integer.Probability, x)
 }
 
 // Inputs returns a batch of uniformly random codes for each input of m.
