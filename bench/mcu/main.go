@@ -3,6 +3,13 @@
 //
 //	go run ./bench/mcu [-cores M4,M55] [-max-ram BYTES] MODEL...
 //
+// A model is a file, or one of the built-in networks: plain, conv1d, separable and gru.
+//
+// With -layers it sets the estimates of [csource.Times] beside the count of each layer, of the models or else of
+// random layers that the estimates were not fitted to. After a change to a kernel, fit them again:
+//
+//	go run ./bench/mcu -fit convert/csource/rates.go
+//
 // It needs the compilers and emulators that .ci/run installs.
 package main
 
@@ -21,66 +28,76 @@ import (
 	"github.com/go-qat/qat/convert/csource"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/board"
+	"github.com/go-qat/qat/report"
 )
 
 var (
 	cores    = flag.String("cores", "M0+,M4,M55,RV32IMC", "the cores to run on")
 	optimize = flag.String("O", "2", "the compiler's level of optimization")
 	maxRAM   = flag.Int("max-ram", 0, "a budget in `bytes`, as for qat convert")
+	byLayer  = flag.Bool("layers", false, "compare each layer's estimates with its counts")
+	rateFile = flag.String("fit", "", "fit the estimates' rates, and write them to this `file`")
 )
-
-// program counts one run, and then checks the outputs.
-const program = `#include <stdio.h>
-
-#include "model.h"
-
-void mark(void);
-
-int main(void)
-{
-    static uint8_t arena[MODEL_ARENA_BYTES];
-    static int32_t output[MODEL_OUTPUT_SIZE];
-
-#ifdef MODEL_STATE_BYTES
-    static model_state state;
-
-    model_reset(&state);
-    mark();
-    model_run(&state, model_test_input[0], (void *)output, arena);
-#else
-    mark();
-    model_run(model_test_input[0], (void *)output, arena);
-#endif
-    mark();
-    printf("%d wrong\n", (int)model_self_test(arena));
-    return 0;
-}
-`
 
 func main() {
 	log.SetFlags(0)
 	flag.Parse()
-	if flag.NArg() == 0 {
-		log.Fatal("want integer models, such as .tflite files")
-	}
-	fmt.Println("| Model | Core | Instructions | Cycles | Flash | RAM |\n|---|---|--:|--:|--:|--:|")
-	for _, path := range flag.Args() {
-		if err := measure(path); err != nil {
-			log.Fatalf("%s: %v", path, err)
-		}
+	if err := bench(flag.Args()); err != nil {
+		log.Fatal(err)
 	}
 }
 
+func bench(names []string) error {
+	const unseenRounds = 8
+	switch {
+	case *rateFile != "":
+		return fit(*rateFile)
+	case len(names) == 0 && *byLayer:
+		return printLayers(unseenLayers(unseenRounds))
+	case len(names) == 0:
+		return errors.New("want integer models, such as .tflite files")
+	case !*byLayer:
+		fmt.Println("| Model | Core | Instructions | Cycles | For each multiply-add | Estimate | Flash | RAM |")
+		fmt.Println("|---|---|--:|--:|--:|--:|--:|--:|")
+	}
+	for _, name := range names {
+		if err := measure(name); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+// open returns one of [networks], or else the integer model in a file.
+func open(name string) (*integer.Model, error) {
+	for _, n := range networks() {
+		if n.name == name {
+			return n.freeze()
+		}
+	}
+	opened, err := convert.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	if opened.Frozen == nil {
+		return nil, errors.New("want an integer model, got a float one")
+	}
+	return opened.Frozen, nil
+}
+
 func measure(path string) error {
-	opened, err := convert.Open(path)
+	m, err := open(path)
 	if err != nil {
 		return err
 	}
-	m := opened.Frozen
-	if m == nil || len(m.Inputs) != 1 || len(m.Outputs) != 1 {
-		return errors.New("want an integer model with one input and one output")
+	if *byLayer {
+		return printLayers(singleLayers(m))
 	}
 	if err := (budget.Limits{RAM: *maxRAM}).Hold(m); err != nil {
+		return err
+	}
+	costs, err := report.Inspect(m, 0)
+	if err != nil {
 		return err
 	}
 	for name := range strings.SplitSeq(*cores, ",") {
@@ -93,12 +110,16 @@ func measure(path string) error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
-		cycles := ""
-		if board.Cores[i] == board.M4 {
-			cycles = fmt.Sprint(count.Cycles)
+		cycles, each, estimate := "", "", ""
+		switch board.Cores[i] {
+		case board.M4:
+			cycles, estimate = fmt.Sprint(count.Cycles), miss(costs.M4Cycles, count.Cycles)
+			each = fmt.Sprintf("%.2f", float64(count.Cycles)/float64(costs.MACs))
+		case board.M55:
+			estimate = miss(costs.M55Instructions, count.Instructions)
 		}
-		fmt.Printf("| %s | %s | %d | %s | %d | %d |\n",
-			filepath.Base(path), name, count.Instructions, cycles, flash, csource.RAM(m))
+		fmt.Printf("| %s | %s | %d | %s | %s | %s | %d | %d |\n",
+			filepath.Base(path), name, count.Instructions, cycles, each, estimate, flash, csource.RAM(m))
 	}
 	return nil
 }
@@ -109,22 +130,14 @@ func run(core board.Core, m *integer.Model) (count board.Count, flash int, err e
 		return count, 0, err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	vectors, err := convert.RandomCodes(m, 2, 1)
+	sources, err := writeProgram(dir, []*integer.Model{m})
 	if err != nil {
 		return count, 0, err
 	}
-	source, main := filepath.Join(dir, "model.c"), filepath.Join(dir, "main.c")
-	err = convert.Export(m, source, convert.Options{TestVectors: vectors})
-	if err := errors.Join(err, os.WriteFile(main, []byte(program), 0o600)); err != nil {
-		return count, 0, err
-	}
-	printed, counts, err := core.Run(dir, "-O"+*optimize, source, main)
+	counts, err := runProgram(core, dir, sources)
 	if err != nil {
 		return count, 0, err
 	}
-	if string(printed) != "0 wrong\n" {
-		return count, 0, fmt.Errorf("want the engine's integers, and the self test says %q", printed)
-	}
-	flash, _, err = core.Size(dir, "model_run", "-O"+*optimize, source)
+	flash, _, err = core.Size(dir, "net0_run", "-O"+*optimize, sources[0])
 	return counts[0], flash, err
 }
