@@ -46,6 +46,21 @@ func TestTimesOfEachKindOfLayer(t *testing.T) {
 	compareTimes(t, exports)
 }
 
+// The kernels of all these layers together take several times the flash of any one.
+func TestFlashCountsEachSharedKernel(t *testing.T) {
+	t.Parallel()
+	m := &integer.Model{Small: true}
+	for seed := range nettest.SizedKinds {
+		one := nettest.Sized(seed)
+		m.Inputs, m.Outputs = append(m.Inputs, one.Inputs...), append(m.Outputs, one.Outputs...)
+		m.Layers = append(m.Layers, one.Layers...)
+	}
+	bytes, estimate := flash(t, m), must(csource.CortexM4.Flash(m))
+	if bytes > estimate || estimate > bytes*5/4 {
+		t.Errorf("it takes %d bytes, want the estimate, %d, to be at most a quarter more", bytes, estimate)
+	}
+}
+
 // TestTimesOfWholeModels takes one that keeps state, and one that runs in chains.
 func TestTimesOfWholeModels(t *testing.T) {
 	t.Parallel()

@@ -3,8 +3,6 @@ package csource
 import (
 	"cmp"
 	"strings"
-
-	"github.com/go-qat/qat/integer"
 )
 
 // A Processor is a family of cores for which the C has code of its own. One file
@@ -24,26 +22,14 @@ type Processor struct {
 	// rates has the time of each unit of [Work], where that has been measured.
 	rates map[string]float64
 
-	objectBytes int      // the most that one array may take, if there is a limit
-	code        codeSize // the machine code at most, where it has been measured
+	objectBytes int // the most that one array may take, if there is a limit
 }
-
-// A codeSize is the bytes of the shared kernels, and of each layer's record and call.
-type codeSize struct{ kernels, layer int }
-
-func (c codeSize) of(m *integer.Model) int { return c.kernels + c.layer*len(m.Layers) }
 
 var (
 	// CortexM4 stands for the Arm cores with the DSP extension.
-	CortexM4 = Processor{
-		Name: "cortex-m4", Macro: "ARM_DSP_INSTRUCTIONS", specialize: dspForm, rates: m4Rates,
-		code: codeSize{4 << 10, 128},
-	}
+	CortexM4 = Processor{Name: "cortex-m4", Macro: "ARM_DSP_INSTRUCTIONS", specialize: dspForm, rates: m4Rates}
 	// CortexM55 stands for the Arm cores with the Helium vector extension.
-	CortexM55 = Processor{
-		Name: "cortex-m55", Macro: "ARM_HELIUM", specialize: heliumForm, rates: m55Rates,
-		code: codeSize{4 << 10, 128},
-	}
+	CortexM55 = Processor{Name: "cortex-m55", Macro: "ARM_HELIUM", specialize: heliumForm, rates: m55Rates}
 	// The scalar cores have 32 bits, and multiply one pair of numbers at a time.
 	scalar = Processor{Name: "scalar", Macro: "SCALAR_CORE", specialize: scalarForm}
 	// An AVR's pointers do not reach its flash, and its objects end at 32767 bytes.
@@ -53,14 +39,17 @@ var (
 	processors = []Processor{CortexM55, CortexM4, scalar, avr}
 )
 
-// Flash returns the bytes that a model's constants and code take on the processor.
-// The constants are counted, and the code is estimated from above, for GCC at -O2.
-func (p Processor) Flash(m *integer.Model) (int, error) {
-	f, err := translate(m, Options{}, true)
-	if err != nil {
-		return 0, err
+// formOf returns the form of a layer that the processor runs: its own, or else the first of a later processor.
+func (p Processor) formOf(w weighted, small bool) form {
+	if small {
+		return general{w}
 	}
-	return f.Constants + f.extraBytes[p.Name] + f.chainCode + p.code.of(m), nil
+	for _, b := range w.branches() {
+		if b.processor.Name == p.Name || b.processor.Name != CortexM55.Name {
+			return b.form
+		}
+	}
+	return general{w}
 }
 
 // objectBytes returns the size of the largest array that every processor takes whole.

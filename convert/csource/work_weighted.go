@@ -2,17 +2,7 @@ package csource
 
 // This file counts the work of each form of a weighted layer.
 
-// formOf returns the form of a layer that the processor runs: its own, or else the first of a later processor.
-func (t tally) formOf(w weighted) form {
-	for _, b := range w.branches() {
-		if !t.file.Model.Small && (b.processor.Name == t.processor.Name || b.processor.Name != CortexM55.Name) {
-			return b.form
-		}
-	}
-	return general{w}
-}
-
-func (t tally) weighted(w weighted) { t.formOf(w).count(t) }
+func (t tally) weighted(w weighted) { t.processor.formOf(w, t.file.Model.Small).count(t) }
 
 func (v dspVector) count(t tally) {
 	t.of("vector").add("calls", 1)
