@@ -172,7 +172,7 @@ func (f Format) Exactness(m *integer.Model) (runtimes []string, caveat string) {
 // Memory returns what the model's file needs on a device. Flash is that of the C's constants
 // and code on a Cortex-M4, and 0 for a format that is stored as it is. RAM holds the
 // inputs, the outputs, the state and the tensors that are alive together; an interpreter
-// adds its own records.
+// adds its own records. Neither counts a [Format.FrontEnd].
 func (f Format) Memory(m *integer.Model) (flash, ram int, err error) {
 	program := emulated(m)
 	if program != nil {

@@ -1,6 +1,7 @@
 package convert
 
 import (
+	"bytes"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -20,6 +21,14 @@ type File struct {
 // WriteFiles writes files that belong together. None replaces an older file
 // until all are whole on the disk, so a full disk leaves everything as it was.
 func WriteFiles(files ...File) (err error) {
+	contents := map[string][]byte{}
+	for _, f := range files {
+		path := filepath.Clean(f.Path)
+		if other, ok := contents[path]; ok && !bytes.Equal(other, f.Data) {
+			return fmt.Errorf("two different outputs would be written to %s", f.Path)
+		}
+		contents[path] = f.Data
+	}
 	var folders []string
 	defer func() {
 		for i := len(folders) - 1; i >= 0 && err != nil; i-- {

@@ -19,6 +19,12 @@ func (f Format) split(m *integer.Model) (front, held *integer.Model) {
 	return m.FrontEnd()
 }
 
+// FrontEnd returns the part of a model that goes beside its file in this format, as C, or nil.
+func (f Format) FrontEnd(m *integer.Model) *integer.Model {
+	front, _ := f.split(m)
+	return front
+}
+
 // encodeParts returns the files of a model's rest in this format, and then those of its front end in C.
 func (f Format) encodeParts(m, front, rest *integer.Model, path string, o Options) ([]File, error) {
 	if err := m.Validate(); err != nil {

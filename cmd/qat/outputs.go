@@ -168,16 +168,23 @@ func (f *outputFlags) checkTarget(target string) error {
 
 // An output is a model that is ready to be written, and what to say about it.
 type output struct {
-	Path     string   `json:"path"`
-	Bytes    int      `json:"bytes"`
-	Beside   []string `json:"beside,omitempty"`
-	Flash    int      `json:"flash_bytes,omitempty"`
-	RAM      int      `json:"peak_ram_bytes,omitempty"`
-	Runtimes []string `json:"exact_on,omitempty"`
-	Caveat   string   `json:"caveat,omitempty"`
-	Timing   *timing  `json:"streaming,omitempty"`
+	Path     string    `json:"path"`
+	Bytes    int       `json:"bytes"`
+	Beside   []string  `json:"beside,omitempty"`
+	Flash    int       `json:"flash_bytes,omitempty"`
+	RAM      int       `json:"peak_ram_bytes,omitempty"`
+	Runtimes []string  `json:"exact_on,omitempty"`
+	Caveat   string    `json:"caveat,omitempty"`
+	Timing   *timing   `json:"streaming,omitempty"`
+	FrontEnd *frontEnd `json:"front_end,omitempty"`
 
 	files []convert.File
+}
+
+// A frontEnd is the size of the C that computes a file's features.
+type frontEnd struct {
+	Flash int `json:"flash_bytes"`
+	RAM   int `json:"peak_ram_bytes"`
 }
 
 // encode prepares every output of the model as it now is. Test vectors are
@@ -272,7 +279,15 @@ func (f *outputFlags) export(
 	o.Runtimes, o.Caveat = format.Exactness(m.frozen)
 	sized := *m.frozen
 	sized.Small = sized.Small || options.Scratch != 0 // only the general kernels run in slices
-	o.Flash, o.RAM, err = format.Memory(&sized)
+	if o.Flash, o.RAM, err = format.Memory(&sized); err != nil {
+		return o, err
+	}
+	front := format.FrontEnd(m.frozen)
+	if front != nil {
+		source, _ := convert.FormatOf(".c")
+		o.FrontEnd = new(frontEnd)
+		o.FrontEnd.Flash, o.FrontEnd.RAM, err = source.Memory(front)
+	}
 	return o, err
 }
 
@@ -313,6 +328,10 @@ func write(c *console, outputs []output) error {
 			line += "\n  (" + o.Caveat + "; --logits leaves out a final softmax)"
 		} else if o.Caveat != "" {
 			line += "\n  (" + o.Caveat + ")"
+		}
+		if o.FrontEnd != nil {
+			line += fmt.Sprintf("\n  (it takes features, whose C needs about %s more of flash on a Cortex-M4, and %s of RAM)",
+				bytesText(o.FrontEnd.Flash), bytesText(o.FrontEnd.RAM))
 		}
 		c.resultf("%s", line)
 	}

@@ -4,7 +4,6 @@ import (
 	"archive/zip"
 	"bytes"
 	"encoding/binary"
-	"flag"
 	"fmt"
 	"math"
 	"os"
@@ -22,8 +21,6 @@ import (
 	"github.com/go-qat/qat/keras"
 	"github.com/go-qat/qat/layers"
 )
-
-var fullDigits = flag.Bool("digits", false, "train on the spoken digits until the model is good")
 
 // digitsProgram runs the whole model and then its front end alone, between marks, and both self tests.
 const digitsProgram = `#include <stdio.h>
@@ -51,15 +48,11 @@ func TestSpokenDigitsFromSamplesToC(t *testing.T) {
 	must(0, os.CopyFS(dir, archive))
 	must(0, archive.Close())
 
-	epochs, least := "3", 0.4
-	if *fullDigits {
-		epochs, least = "20", 0.9
-	}
 	qat(t, "train", oracle.Root("testdata", "digits.keras"), "--data", in("digits"), "--float",
-		"--epochs", epochs, "--batch-size", "16", "--learning-rate", "0.005", "-o", in("float.keras"))
+		"--epochs", "15", "--batch-size", "16", "--learning-rate", "0.005", "-o", in("float.keras"))
 	r := runJob(t, "quantize", in("float.keras"), in("digits"),
 		"--test-vectors", "8", "-o", in("whole.c"), "-o", in("parts.tflite"))
-	if r.Float.Accuracy < least || *fullDigits && r.Accuracy < r.Float.Accuracy-0.01 || r.Fidelity.Outputs[0].Error > 0.1 {
+	if r.Accuracy < 0.9 || r.Accuracy < r.Float.Accuracy-0.01 {
 		t.Errorf("got %+v, and %v in float", r, r.Float.Accuracy)
 	}
 
@@ -142,6 +135,19 @@ func TestModelsKeepTheirSampleRateAndTakeAMicrophonesCodes(t *testing.T) {
 		if !scaling.IsZero() {
 			t.Errorf("the model that takes the features has the samples' scaling, %+v", scaling)
 		}
+	}
+}
+
+func TestAFrontEndReplacesNoOtherOutput(t *testing.T) {
+	dir, frozen := t.TempDir(), must(convert.Open(stored("../3/sound.npz"))).Frozen
+	files := func(name string) []convert.File {
+		return must(convert.Encode(frozen, filepath.Join(dir, name), convert.Options{}))
+	}
+	if err := convert.WriteFiles(slices.Concat(files("m.tflite"), files("m.onnx"))...); err != nil {
+		t.Errorf("two formats cannot share their front end: %v", err)
+	}
+	if convert.WriteFiles(slices.Concat(files("m.tflite"), files("m_features.c"))...) == nil {
+		t.Error("the whole model has replaced the front end")
 	}
 }
 

@@ -104,8 +104,12 @@ func (o *opener) soundField(s sounds) (Field, error) {
 		want = o.Inputs[0]
 	}
 	first := s.files[0]
+	f, ok := s.fieldFor(want, first.Rate)
 	other := slices.IndexFunc(s.files, func(f *wav.File) bool { return f.Rate != first.Rate })
 	switch {
+	case !ok:
+		return f, fmt.Errorf("%s is sound, but the model's input %v is no waveform; "+
+			"want a model that begins with a layer such as MelSpectrogram, in a .keras or .npz file", first.Path, want)
 	case s.rate == 0 && want.SampleRate == 0 && other >= 0:
 		return Field{}, fmt.Errorf("%s is at %d Hz and %s at %d Hz; give the sample rate that the model takes",
 			first.Path, first.Rate, s.files[other].Path, s.files[other].Rate)
@@ -114,13 +118,8 @@ func (o *opener) soundField(s sounds) (Field, error) {
 	case s.rate != 0 && want.SampleRate != 0 && s.rate != want.SampleRate:
 		o.notef("the model is made for %d Hz, but gets sound at %d Hz as asked", want.SampleRate, s.rate)
 	}
-	f, ok := s.fieldFor(want, first.Rate)
 	frames, _ := soundSizes(f)
-	switch {
-	case !ok:
-		return f, fmt.Errorf("%s is sound, but the model's input %v is no waveform; "+
-			"begin the model with a layer such as MelSpectrogram", first.Path, want)
-	case o.Stride > frames:
+	if o.Stride > frames {
 		o.notef("a stride of %d leaves out the sound between windows of %d samples", o.Stride, frames)
 	}
 	return f, nil
