@@ -16152,8 +16152,8 @@ TEXT ·copy16_NEON(SB), NOSPLIT, $0-80
 loop1:
 	MOVW 4(R1), R5
 	ADD R7, R5
-	WORD $0x3ce368df // ldr q31, [x6, x3]
-	WORD $0x4e3f8420 // add v0.16b, v1.16b, v31.16b
+	WORD $0x3ce368c0 // ldr q0, [x6, x3]
+	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
 	FMOVQ F0, 0(R5)
 	ADD $8, R1
 	MOVW 0(R1), R3
@@ -16175,8 +16175,8 @@ TEXT ·copy8_NEON(SB), NOSPLIT, $0-80
 loop1:
 	MOVW 4(R1), R5
 	ADD R7, R5
-	WORD $0x3ce368df // ldr q31, [x6, x3]
-	WORD $0x4e3f8420 // add v0.16b, v1.16b, v31.16b
+	WORD $0x3ce368c0 // ldr q0, [x6, x3]
+	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
 	FMOVD F0, 0(R5)
 	ADD $8, R1
 	MOVW 0(R1), R3
@@ -16198,8 +16198,8 @@ TEXT ·copy4_NEON(SB), NOSPLIT, $0-80
 loop1:
 	MOVW 4(R1), R5
 	ADD R7, R5
-	WORD $0x3ce368df // ldr q31, [x6, x3]
-	WORD $0x4e3f8420 // add v0.16b, v1.16b, v31.16b
+	WORD $0x3ce368c0 // ldr q0, [x6, x3]
+	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
 	FMOVS F0, 0(R5)
 	ADD $8, R1
 	MOVW 0(R1), R3
@@ -16221,8 +16221,8 @@ TEXT ·widen_NEON(SB), NOSPLIT, $0-80
 loop1:
 	MOVW 4(R1), R5
 	ADD R7, R5
-	WORD $0x3ce368df // ldr q31, [x6, x3]
-	WORD $0x4e3f8420 // add v0.16b, v1.16b, v31.16b
+	WORD $0x3ce368c0 // ldr q0, [x6, x3]
+	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
 	WORD $0x2f08a400 // uxtl v0.8h, v0.8b
 	FMOVQ F0, 0(R5)
 	ADD $8, R1

@@ -100,6 +100,9 @@ type piece struct {
 
 func (c piece) end() int { return c.dst + c.n }
 
+// copied reports whether the piece is long enough for a copy of its own.
+func (c piece) copied() bool { return c.operand != Padding && c.n >= 8 }
+
 // appendRow appends the pieces of one row of y, in their order.
 func (m Move) appendRow(pieces []piece, y Image, row int, x []Image) []piece {
 	codes := int32(y.Width * y.Channels)

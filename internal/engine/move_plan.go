@@ -3,6 +3,7 @@ package engine
 import (
 	"math"
 	"math/bits"
+	"slices"
 	"unsafe"
 
 	"github.com/go-qat/qat/internal/parallel"
@@ -11,7 +12,7 @@ import (
 // A movePlan gathers the calls for a part of a [Move]. It copies long pieces, and shuffles short ones together.
 type movePlan struct {
 	p        *Pipeline
-	kinds    []moveKind // in the order of their first use
+	kinds    []moveKind // the keys of places, in a fixed order
 	places   map[moveKind][]address
 	patterns []byte
 	known    map[shuffle]int // the offset of each one's pattern
@@ -41,7 +42,6 @@ const (
 	shuffleBytes = 16
 	pickBytes    = int(unsafe.Sizeof(pick{}))
 	noIndex      = 128
-	leastCopied  = 8 // the bytes of the shortest piece that is copied
 )
 
 func newMovePlan(p *Pipeline) *movePlan {
@@ -63,9 +63,13 @@ func (m *movePlan) addRow(pieces []piece, start, end int) {
 		switch {
 		case c.end() <= done:
 			i++
-		case c.operand != Padding && c.n >= leastCopied:
-			width := min(1<<(bits.Len(uint(c.n))-1), m.p.bytes())
-			m.add(moveKind{c.operand, width, c.add}, cover([]run{{c.address, c.n, address{src: 1, dst: 1}}}, width)...)
+		case c.copied():
+			room := end - c.dst
+			next := slices.IndexFunc(pieces[i+1:], piece.copied)
+			if next >= 0 {
+				room = pieces[i+1+next].dst - c.dst
+			}
+			m.addCopy(c, room)
 			done = c.end()
 		default:
 			dst, first := max(min(max(c.dst, done), end-shuffleBytes), start), i
@@ -76,6 +80,16 @@ func (m *movePlan) addRow(pieces []piece, start, end int) {
 			done = dst + shuffleBytes
 		}
 	}
+}
+
+// addCopy makes a piece. It may overwrite up to room bytes, since the shuffles come after the copies.
+func (m *movePlan) addCopy(c piece, room int) {
+	width := 1 << bits.Len(uint(c.n-1))
+	if width > room {
+		width /= 2
+	}
+	width = min(width, m.p.bytes())
+	m.add(moveKind{c.operand, width, c.add}, cover([]run{{c.address, c.n, address{src: 1, dst: 1}}}, width)...)
 }
 
 // addShuffle makes the 16 bytes at dst from the first pieces.
@@ -135,6 +149,7 @@ func (s shuffle) appendPattern(b []byte) []byte {
 func (m *movePlan) calls() (calls []call) {
 	p, patterns := m.p, m.p.constants(len(m.patterns))
 	copy(patterns, m.patterns)
+	slices.SortStableFunc(m.kinds, func(a, b moveKind) int { return b.width - a.width })
 	for _, kind := range m.kinds {
 		var c call
 		if kind.width == 0 {

@@ -33,8 +33,8 @@ type core interface {
 	widen(v vec, x any)
 	// extend loads a lane from each element of a size: an unsigned byte, or an int16.
 	extend(v vec, m memory, size int)
-	// load16 loads 16 bytes, and leaves anything in the rest of v.
-	load16(v vec, m memory)
+	// loadPiece loads 16 bytes or more, and leaves anything in the rest of v.
+	loadPiece(v vec, m memory, bytes int)
 	// do takes vecs, of which the last may be memory or the count of a shift.
 	do(op operation, dst vec, operands ...any)
 

@@ -119,7 +119,7 @@ func (neonCore) storeTotals(memory, []vec)          { panic("arm64 has no paired
 func (neonCore) prefetch(memory, int)               {}
 func (neonCore) reorder([]vec)                      {}
 
-func (c neonCore) load16(v vec, m memory) { c.load(v, m) }
+func (c neonCore) loadPiece(v vec, m memory, bytes int) { c.fetch(v, m, bytes) }
 
 func (c neonCore) extend(v vec, m memory, size int) {
 	c.fetch(v, m, 4*size)

@@ -159,7 +159,7 @@ func (c x86Core) extend(v vec, m memory, size int) {
 	[]func(...Op){VPMOVZXBD, VPMOVSXWD}[size-1](c.op(m), c.op(v))
 }
 
-func (c x86Core) load16(v vec, m memory) { VMOVUPS(c.op(m), part(v, 16)) }
+func (c x86Core) loadPiece(v vec, m memory, bytes int) { VMOVUPS(c.op(m), part(v, bytes)) }
 
 func (c x86Core) do(op operation, dst vec, operands ...any) {
 	var all []Op
