@@ -58,7 +58,7 @@ func (c *Conv) emit(p *Pipeline, y Image, x []Image) Image {
 		return c.emitSparse(p, y, x[0])
 	}
 	var fastest *winograd
-	least := c.Pixels() * ceilDiv(c.Taps()*c.Channels, word.elements()) * ceilDiv(c.Filters, p.lanes)
+	least := p.productTime(word, c.Pixels(), c.Filters) * (ceilDiv(c.Taps()*c.Channels, word.elements()) + 2)
 	for _, w := range c.winograds(p, x[0]) {
 		if w.time < least {
 			fastest, least = w, w.time

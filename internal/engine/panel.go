@@ -59,6 +59,15 @@ func (p *Pipeline) panels(columns, group, rows int) (all []panel) {
 	return all
 }
 
+// productTime returns the time of a product for each word of its depth.
+func (p *Pipeline) productTime(w wordType, rows, columns int) (time int) {
+	for _, pn := range p.panels(columns, columns, rows) {
+		_, cost := fastestTile(p.words[w].products, rows, pn.vectors)
+		time += cost
+	}
+	return time
+}
+
 // depthOf returns the offsets of the loads, of that many bytes each, that cover the terms.
 func depthOf[W weight](terms []term[W], bytes int) (depth []int32) {
 	for _, t := range terms {

@@ -90,28 +90,30 @@ func (c *Conv) winograds(p *Pipeline, x Image) (forms []*winograd) {
 	}
 	out, vectors := c.OutputSize(), ceilDiv(c.Filters, p.lanes)
 	bound := slices.MaxFunc(c.requantizer.Channels, func(a, b Rescaling) int { return int(a.Bound - b.Bound) }).Bound
-	// A patch takes that many words of products. inputs and results are the
-	// times to transform one vector of its inputs, and one of its results.
-	try := func(w wordType, axes, across, words, inputs, results int) {
-		patches := ceilDiv(out[0], 4) * ceilDiv(out[1], across)
-		products := patches
+	// Each position of a patch takes that many words of products. inputs and results
+	// are the times to transform one vector of its inputs, and one of its results.
+	try := func(w wordType, axes, across, depth, inputs, results int) {
+		const overhead = 5 // words, to start a tile and to store its sums
+		positions, patches := []int{1: 6, 2: 36}[axes], ceilDiv(out[0], 4)*ceilDiv(out[1], across)
+		products := p.productTime(w, max(patches, 2), c.Filters) * (depth + overhead)
 		if p.words[w].paired != nil && vectors >= p.widest() && patches >= correctionRows {
-			products -= patches / 5
+			products -= products / 5
 		}
-		fetch := fetchTime(p.packed+words*vectors*p.bytes()) * p.bytes() / parallel.CacheLine
+		weights := depth * vectors * p.bytes()
+		fetch := fetchTime(p.packed+positions*weights) * weights / parallel.CacheLine
 		transforms := inputs*ceilDiv(c.Channels*w.size(), p.bytes()) + results*vectors
-		time := words*vectors*max(products, fetch) + patches*transforms
+		time := positions*max(products, fetch) + patches*transforms
 		if bound < 1<<(31-3*axes) {
 			forms = append(forms, &winograd{Conv: c, p: p, word: w, axes: axes, across: across, time: time})
 		}
 	}
 	lo, hi := x.span()
 	if p.word != int16Word && (hi-lo+1)*inputGain < 256 && c.weightRange.reach()*weightGain < 128 {
-		try(p.word, 1, 1, 6*ceilDiv(3*c.Channels, 4), 12, 20)
+		try(p.word, 1, 1, ceilDiv(3*c.Channels, 4), 12, 20)
 	}
 	if p.word != int8Word { // whose int16Word products are four times slower
-		try(int16Word, 2, 4, 36*ceilDiv(c.Channels, 2), 120, 200)
-		try(int16Word, 1, 1, 6*ceilDiv(3*c.Channels, 2), 12, 20)
+		try(int16Word, 2, 4, ceilDiv(c.Channels, 2), 120, 200)
+		try(int16Word, 1, 1, ceilDiv(3*c.Channels, 2), 12, 20)
 	}
 	return forms
 }

@@ -23,8 +23,8 @@ func (s planes) plane(i int) int { return s.at + i*s.stride }
 // panels from first up to end. weights is the bytes of the layer's.
 func (w *winograd) newBlock(part, rows, first, end, weights int) *winogradBlock {
 	p, pixel, panel := w.p, w.x.pitch*w.word.size(), w.finishes[0].vectors*w.p.bytes()
-	// Blocks fit the first-level cache, unless weights take long to fetch again.
-	patches := max((24<<10)/(6*w.across*(panel+pixel)), 16/w.axes)
+	// Blocks fit the first-level cache, unless that leaves too few patches to repay fetching the weights.
+	patches := max((24<<10)/(6*w.across*(panel+pixel)), 16*w.axes)
 	if weights > 2*bandBytes {
 		patches = max(patches, 64/w.across)
 	}
