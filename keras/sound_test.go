@@ -89,7 +89,11 @@ func quantizesAsItTrains(t *testing.T, float *layers.Model, x tensor.Tensor) {
 			t.Errorf("%s: training has other features than the engine", out.Name)
 		}
 		for j, want := range floats(ideal[i]) {
-			if math.Abs(float64(floats(y)[j]-want)) > float64(out.Scale) {
+			miss := float64(floats(y)[j] - want)
+			if strings.HasPrefix(out.Name, "angle") { // rounding decides between π and −π
+				miss = math.Remainder(miss, 2*math.Pi)
+			}
+			if math.Abs(miss) > float64(out.Scale) {
 				t.Errorf("%s: feature %d: got %v, want %v within %v", out.Name, j, floats(y)[j], want, out.Scale)
 				break
 			}
@@ -99,7 +103,7 @@ func quantizesAsItTrains(t *testing.T, float *layers.Model, x tensor.Tensor) {
 
 func TestSoundLayersRefuseWhatTheyCannotDo(t *testing.T) {
 	for want, stack := range map[string][]layers.Layer{
-		`got "angle"`:          {layers.Input(300, 1), &layers.STFTSpectrogram{Mode: "angle"}},
+		`got "phase"`:          {layers.Input(300, 1), &layers.STFTSpectrogram{Mode: "phase"}},
 		"no axis for channels": {layers.Input(3000, 1), &layers.MelSpectrogram{}},
 		"to mirror":            {layers.Input(1000), &layers.MelSpectrogram{}},
 		"of one frame":         {layers.Input(100), &layers.MFCC{}},

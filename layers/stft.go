@@ -11,8 +11,9 @@ import (
 func init() { register(&STFTSpectrogram{}) }
 
 // STFTSpectrogram takes the short-time Fourier transform of each channel of a sequence. Mode is "log", which
-// is the default, "magnitude", "psd", "real", "imag" or "stft". FrameLength is 256 by default, FrameStep half
-// of it, and FFTLength the next power of two. Scaling is "density" by default, "spectrum" or "none".
+// is the default, "magnitude", "psd", "real", "imag", "angle" or "stft". FrameLength is 256 by default,
+// FrameStep half of it, and FFTLength the next power of two. Scaling is "density" by default, "spectrum"
+// or "none".
 //
 // The transform is held in two weights, which Keras trains and this package does not.
 type STFTSpectrogram struct {
@@ -98,8 +99,10 @@ func (l *STFTSpectrogram) transform(b *Builder, samples int) *spectrum.Spec {
 		s.Form, s.Bands = spectrum.Energy, spectrum.OneSided(s.Bins())
 	case "real", "imag", "stft":
 		s.Form = spectrum.Parts
+	case "angle":
+		s.Form = spectrum.Angle
 	default:
-		b.Errorf(`want the mode "log", "magnitude", "psd", "real", "imag" or "stft", got %q`, l.Mode)
+		b.Errorf(`want the mode "log", "magnitude", "psd", "real", "imag", "angle" or "stft", got %q`, l.Mode)
 	}
 	if l.Mode != "imag" {
 		s.Kernels[0] = l.kernel(b, s, "real_kernel", 0)

@@ -32,10 +32,10 @@ func (s spectrogram) Raised() bool { return s.Exponent != spectrum.Octave }
 
 // Squared returns the C for whether the bins are stored as their powers.
 func (s spectrogram) Squared() string {
-	if s.Form == spectrum.Parts {
-		return "0"
+	if s.Form.OfEnergy() {
+		return "1"
 	}
-	return "1"
+	return "0"
 }
 
 // Narrow reports whether 32 bits hold any code before it is saturated.
@@ -46,6 +46,9 @@ func (s spectrogram) Linear() bool { return s.Form == spectrum.Energy || s.Form 
 
 // Pivot returns [spectrum.Pivot].
 func (spectrogram) Pivot() int { return spectrum.Pivot }
+
+// HalfTurn returns [spectrum.HalfTurn].
+func (spectrogram) HalfTurn() int { return spectrum.HalfTurn }
 
 // CosineShift returns [spectrum.CosineShift].
 func (spectrogram) CosineShift() int { return spectrum.CosineShift }
@@ -69,10 +72,13 @@ func (f *file) spectrogram(id string, l *integer.Layer, op *integer.Spectrogram)
 	if len(op.Counts) > 0 {
 		constants("weights", append(slices.Clip(op.Weights), 0)) // C has no empty arrays
 	}
-	if op.Form != spectrum.Parts {
+	if op.Form.OfEnergy() {
 		array(f, codeType(integer.Int32), id+"_logarithms", spectrum.Logarithms[:])
 	}
-	if s.Linear() || s.Raised() && op.Form != spectrum.Parts {
+	if op.Form == spectrum.Angle {
+		array(f, codeType(integer.Int32), id+"_arctangents", spectrum.Arctangents[:])
+	}
+	if s.Linear() || s.Raised() && op.Form.OfEnergy() {
 		array(f, codeType(integer.Int32), id+"_powers", spectrum.Powers[:])
 	}
 	if len(op.Window) > 0 {
@@ -133,7 +139,8 @@ func (t tally) spectrogram(l *integer.Layer, op *integer.Spectrogram) {
 	frames.add("codes", op.Features())
 	frames.when(s.Linear()).add("linear codes", op.Features())
 	frames.when(op.Range > 0).add("codes kept in range", op.Features())
-	frames = frames.when(op.Form != spectrum.Parts)
+	frames.when(op.Form == spectrum.Angle).add("bins raised to a power", op.Bins()) // which costs about as much
+	frames = frames.when(op.Form.OfEnergy())
 	frames.add("bins", op.Bins())
 	frames.when(s.Raised()).add("bins raised to a power", op.Bins())
 	frames.add("bands", op.Bands())

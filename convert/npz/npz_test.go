@@ -43,7 +43,8 @@ func networks(n int) (models []*integer.Model) {
 	for seed := 4; seed < 25; seed += 5 { // those that end in a cell
 		models = append(models, nettest.Streaming(seed, portable, nettest.Options{}))
 	}
-	return append(models, nettest.Sound(0, 2, 4, 6, 16, 64, 30, 256), nettest.Sound(1, 128, 8, 400, 32, 22, 12, 72))
+	return append(models, nettest.Sound(0, 2, 4, 6, 16, 64, 30, 256, 20),
+		nettest.Sound(1, 128, 8, 400, 32, 22, 12, 16, 72))
 }
 
 func load(file []byte) (*integer.Model, error) { return read(bytes.NewReader(file), int64(len(file))) }

@@ -71,12 +71,13 @@ func (p *Plan) placeSamples(groups map[*Value]*group) error {
 	return nil
 }
 
-// placeWideSpectra gives 16 bits to features that are not logarithms, unless the configuration
-// has chosen. A byte that holds a loud recording would leave nothing of a quiet one.
+// placeWideSpectra gives 16 bits to features that are neither logarithms nor angles, unless the
+// configuration has chosen. A byte that holds a loud recording would leave nothing of a quiet one.
 func (p *Plan) placeWideSpectra(groups map[*Value]*group) {
 	for _, b := range p.Blocks {
 		g := groups[b.Out].root()
-		if op, ok := b.Op.(Spectrogram); ok && op.Form != spectrum.Logarithm && g.mayWiden {
+		op, ok := b.Op.(Spectrogram)
+		if ok && op.Form != spectrum.Logarithm && op.Form != spectrum.Angle && g.mayWiden {
 			g.bits, g.mayWiden = WideBits, false
 		}
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 // Sound returns a valid model of spectrograms that read one signal. Their transforms have the
-// given sizes, and any seven in a row have every form.
+// given sizes, and any eight in a row have every form.
 func Sound(seed int, sizes ...int) *integer.Model {
 	m := &integer.Model{Name: fmt.Sprint("sound", seed), Target: "micro"}
 	b := &builder{Rand: source(seed, 3), typ: integer.Int16, model: m, trial: map[*integer.Tensor]tensor.Tensor{}}
@@ -45,7 +45,7 @@ func (b *builder) spectrum(size, kind int) (s *spectrum.Spec, reach float64) {
 	if !b.oneIn(3) {
 		s.Pad = [2]int{b.IntN(size), b.IntN(size)}
 	}
-	switch kind % 7 {
+	switch kind % 8 {
 	case 0:
 		s.Range = 2
 	case 1:
@@ -59,6 +59,9 @@ func (b *builder) spectrum(size, kind int) (s *spectrum.Spec, reach float64) {
 		s.Form, s.Bands = spectrum.Parts, nil
 	case 5:
 		s.Kernels = [2][]float32{b.reals(length * s.Bins()), b.reals(length * s.Bins())}
+	case 7:
+		s.Form, s.Bands = spectrum.Angle, nil
+		return s, math.Pi
 	}
 	return s, 25
 }

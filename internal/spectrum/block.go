@@ -86,16 +86,30 @@ func (t *transform[S, T]) block(x block[T], signal []S, first int, s *parallel.S
 
 // parts sets a row of y for each of n frames: the real parts, and then the imaginary ones.
 func (t *transform[S, T]) parts(y []T, x block[T], n int) {
-	for k, p := range t.bins {
-		sign := T(1)
-		if k >= t.conjugated {
-			sign = -1
-		}
+	for k := range t.bins {
 		for lane := range n {
 			row := y[2*lane*len(t.bins):]
-			row[k], row[len(t.bins)+k] = x[p.re*lanes+lane], sign*x[p.im*lanes+lane]
+			row[k], row[len(t.bins)+k] = t.bin(x, k, lane)
 		}
 	}
+}
+
+// angles sets a row of y for each of n frames.
+func (t *transform[S, T]) angles(y []T, x block[T], n int, angle func(re, im T) T) {
+	for k := range t.bins {
+		for lane := range n {
+			y[lane*len(t.bins)+k] = angle(t.bin(x, k, lane))
+		}
+	}
+}
+
+// bin returns bin k of one frame.
+func (t *transform[S, T]) bin(x block[T], k, lane int) (re, im T) {
+	re, im = x[t.bins[k].re*lanes+lane], x[t.bins[k].im*lanes+lane]
+	if k >= t.conjugated {
+		return re, -im
+	}
+	return re, im
 }
 
 // square sets a row of powers for each frame.

@@ -33,7 +33,7 @@ type Fixed struct {
 	// Range, if not 0, is how far a logarithm may lie below the greatest of all frames.
 	Range   int32
 	Cosines []int16
-	// Multiplier / 2^Shift takes a part or a logarithm to a code, with halves rounded up.
+	// Multiplier / 2^Shift takes a part, an angle or a logarithm to a code, with halves rounded up.
 	Multiplier int32
 	Shift      int
 }
@@ -106,10 +106,10 @@ func (f *Fixed) checkBands() error {
 
 func (f *Fixed) checkForm() error {
 	switch {
-	case !slices.Contains([]Form{Parts, Energy, Root, Logarithm}, f.Form):
-		return fmt.Errorf("want the form parts, energy, root or log, got %q", f.Form)
-	case f.Form == Parts && len(f.Counts) > 0:
-		return errors.New("want no bands with the form parts")
+	case !slices.Contains([]Form{Parts, Angle, Energy, Root, Logarithm}, f.Form):
+		return fmt.Errorf("want the form parts, angle, energy, root or log, got %q", f.Form)
+	case !f.Form.OfEnergy() && len(f.Counts) > 0:
+		return fmt.Errorf("want no bands with the form %s", f.Form)
 	case (f.Range != 0 || len(f.Cosines) > 0) && f.Form != Logarithm, f.Range != 0 && len(f.Cosines) > 0:
 		return errors.New("want at most one of a range and cosines, and only with the form log")
 	case len(f.Cosines)%f.Bands() != 0:

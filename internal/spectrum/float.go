@@ -47,8 +47,12 @@ func (f *Float) Run(y, signal []float32, s *parallel.Scratch) {
 	levels := parallel.Borrow[float32](s, f.bands())
 	for first := 0; first < t.count; first += lanes {
 		frames := t.block(x, signal, first, s)
-		if f.Form == Parts {
+		switch f.Form {
+		case Parts:
 			t.parts(y[first*n:], x, frames)
+			continue
+		case Angle:
+			t.angles(y[first*n:], x, frames, floatAngle)
 			continue
 		}
 		square(powers, x, t.bins)

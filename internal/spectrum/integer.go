@@ -41,8 +41,12 @@ func (r *Integer) Run(y []int32, signal []int16, lo, hi int32, s *parallel.Scrat
 	levels := parallel.Borrow[int32](s, r.Bands())
 	for first := 0; first < t.count; first += lanes {
 		frames := t.block(x, signal, first, s)
-		if r.Form == Parts {
+		switch r.Form {
+		case Parts:
 			t.parts(y[first*n:], x, frames)
+			continue
+		case Angle:
+			t.angles(y[first*n:], x, frames, angle)
 			continue
 		}
 		square(powers, x, t.bins)
@@ -111,7 +115,7 @@ func (r *Integer) mix(features, levels []int32) {
 	}
 }
 
-// finish turns parts or logarithms into codes.
+// finish turns parts, angles or logarithms into codes.
 func (r *Integer) finish(y []int32, lo, hi int64) {
 	least := int32(math.MinInt32)
 	for i := 0; i < len(y) && r.Range > 0; i++ {

@@ -20,8 +20,12 @@ func (s *Spec) Fixed(inStep, outStep float64) *Fixed {
 	f := &Fixed{Framing: s.Framing, SampleRate: s.SampleRate, Size: s.Size, Form: s.Form}
 	unit := inStep * cmp.Or(s.Scale, 1) * s.setTransform(f) // of a bin
 	f.Exponent = max(octaves(s.Exponent/2), 1)
-	if s.Form == Parts {
+	switch s.Form {
+	case Parts:
 		f.setMultiplier(unit / outStep)
+		return f
+	case Angle:
+		f.setMultiplier(1.0 / Radian / outStep)
 		return f
 	}
 

@@ -8,13 +8,17 @@ import (
 // A Form says what the features are.
 type Form string
 
-// The forms. All but Parts start from the energy of each band.
+// The forms.
 const (
 	Parts     Form = "parts" // the real part of each bin, and then the imaginary ones
+	Angle     Form = "angle" // of each bin, in radians
 	Energy    Form = "energy"
 	Root      Form = "root" // of the energy
 	Logarithm Form = "log"
 )
+
+// OfEnergy reports whether the features start from the energy of each band, and not from the bins' two parts.
+func (f Form) OfEnergy() bool { return f != Parts && f != Angle }
 
 // A Band weighs the bins from First on.
 type Band struct {

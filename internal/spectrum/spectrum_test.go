@@ -64,6 +64,19 @@ func TestPartsAreTheFourierTransform(t *testing.T) {
 	}
 }
 
+func TestAnglesAreNearFloat(t *testing.T) {
+	for _, radius := range []float64{100, 70000, 1 << 30} {
+		for degrees := -179; degrees <= 180; degrees++ {
+			z := cmplx.Rect(radius, float64(degrees)*math.Pi/180)
+			re, im := int32(real(z)), int32(imag(z))
+			got, want := float64(angle(re, im))/Radian, math.Atan2(float64(im), float64(re))
+			if math.Abs(got-want) > 1e-4 { // the tangent has 15 bits, and each of four steps rounds down
+				t.Fatalf("%d%+di: got %v, want %v", re, im, got, want)
+			}
+		}
+	}
+}
+
 func decibels(size int, exponent float64) *Spec {
 	return &Spec{
 		Framing: Framing{Length: size, Stride: size / 2}, Size: size, Window: hann(size), Form: Logarithm,
@@ -90,22 +103,24 @@ func TestQuietAndLoudSoundKeepTheirFeatures(t *testing.T) {
 	}
 }
 
+// Square waves at full scale give the greatest bins. Their phase turns those towards either part, or between them.
 func TestExtremeSamplesDoNotOverflow(t *testing.T) {
-	for _, size := range []int{4, 6, 64, 128, 250, 512} {
-		for _, period := range []int{1, 2, 4, 8} {
-			s := &Spec{
-				Framing: Framing{Length: size, Stride: 1}, Size: size, Window: slices.Repeat([]float32{1}, size),
-				Form: Logarithm, Bands: []Band{{0, slices.Repeat([]float32{1}, size/2+1)}}, Exponent: 2, Gain: 1,
-			}
+	for _, size := range []int{2, 4, 6, 64, 128, 250, 254, 486, 512, MaxSize / 2, MaxSize} {
+		s := &Spec{
+			Framing: Framing{Length: size, Stride: 1}, Size: size, Window: slices.Repeat([]float32{1}, size),
+			Form: Logarithm, Bands: []Band{{0, slices.Repeat([]float32{1}, size/2+1)}}, Exponent: 2, Gain: 1,
+		}
+		for _, wave := range [][2]int{{1, 0}, {2, 0}, {4, 0}, {4, 1}, {8, 0}, {8, 1}, {size, size / 8}} {
+			period, phase := wave[0], wave[1]
 			codes, reals := slices.Repeat([]int16{math.MinInt16}, size), slices.Repeat([]float32{-1}, size)
 			for i := range codes {
-				if 2*(i%period) >= period {
+				if 2*((i+phase)%period) >= period {
 					codes[i], reals[i] = math.MaxInt16, 1
 				}
 			}
 			float, fixed := both(t, s, codes, reals, 1e-3)
 			if math.Abs(float64(fixed[0])-1e3*float64(float[0])) > 1 {
-				t.Errorf("size %d, period %d: want %v, got %d thousandths", size, period, float[0], fixed[0])
+				t.Errorf("size %d, period and phase %v: want %v, got %d thousandths", size, wave, float[0], fixed[0])
 			}
 		}
 	}

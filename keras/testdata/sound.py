@@ -60,6 +60,7 @@ def main() -> None:
         "stft",
         (300, 2),
         *(STFT(mode, 64) for mode in ("log", "magnitude", "psd", "real", "imag", "stft")),
+        STFT("angle", 32, name="angle"),
         STFT("log", 50, 17, 60, "blackman", True, "spectrum", "same", True),
         STFT("stft", 33, 33, 33, None, scaling=None, expand_dims=True),
         STFT("magnitude", 20, window="bartlett", scaling=None),

@@ -195,6 +195,17 @@ def exp(v: int) -> int:
     return between(POWERS, v & 65535) << (v >> 16) >> 25
 
 
+def angle(re: int, im: int) -> int:
+    short, long = sorted([abs(re), abs(im)])
+    if long == 0:
+        return 0
+    excess, half_turn = max(long.bit_length() - 16, 0), round(65536 * np.pi)
+    v = between(np.arctan(KNOTS), min((short >> excess << 16) // (long >> excess), 65535)) >> 9
+    v = half_turn // 2 - v if abs(im) > abs(re) else v
+    v = half_turn - v if re < 0 else v
+    return -v if im < 0 else v
+
+
 def spectrogram(x: np.ndarray, f: dict) -> np.ndarray:
     size, length, pivot = f["size"], f["length"], 46 << 16
     x = np.pad(x, [(0, 0), f["pad"], (0, 0)], "reflect" if f["reflect"] else "constant")
@@ -207,7 +218,9 @@ def spectrogram(x: np.ndarray, f: dict) -> np.ndarray:
         parts = frames @ f["kernels"].reshape(-1, length).T >> (length - 1).bit_length()
         re, im = parts[..., ::2], parts[..., 1::2]
     v = np.concatenate([re, im], -1)
-    if f["form"] != "parts":
+    if f["form"] == "angle":
+        v = np.frompyfunc(angle, 2, 1)(re, im).astype(np.int64)
+    elif f["form"] != "parts":
         energy = (re**2 + im**2).astype(object)
         if f["exponent"] != 65536:
             energy = np.frompyfunc(lambda p: p and exp(pivot + ((log(p) - pivot) * f["exponent"] >> 16)), 1, 1)(energy)
