@@ -68,6 +68,24 @@ class Plain(unittest.TestCase):
             self.assertEqual("5-bit weights" in shown.getvalue(), verbose)
         self.assertIn("<h1>", report._repr_html_())
 
+    def test_names_stay_whole(self) -> None:
+        names = ['a, "b"', *"123456789"]
+        result = goqat.quantize(MODEL, self.x[:8], output="a,b.npz", config={"weight_bits": np.int64(4)})
+        goqat.convert(result, library="net", classes=names)
+        self.assertIn(r'"a, \042b\042", ', Path("net/src/net.h").read_text("utf-8"))
+
+    def test_interruption_saves_the_checkpoint(self) -> None:
+        class Impatient(io.StringIO):
+            def write(self, text: str) -> int:
+                if text.startswith("epoch 1/"):
+                    raise KeyboardInterrupt
+                return len(text)
+
+        with contextlib.redirect_stdout(Impatient()), self.assertRaises(KeyboardInterrupt):
+            goqat.train(MODEL, (self.x, self.y), epochs=100_000, checkpoint="run", output="never.keras")
+        self.assertTrue(os.listdir("run"))
+        self.assertFalse(Path("never.keras").exists())
+
     def test_failures(self) -> None:
         x, y = self.x, self.y
         cases: list[tuple[Any, Any, dict[str, Any], str, str]] = [
@@ -120,7 +138,32 @@ class Torch(unittest.TestCase):
     """Needs PyTorch and onnx."""
 
     def test_guide(self) -> None:
-        self.assertGreater(run_guide("PyTorch")["result"]["accuracy"], 0.7)  # chance is 0.1
+        import torch
+
+        torch.manual_seed(0)
+        guide = run_guide("PyTorch")
+        model, x, y = guide["model"], guide["x"], guide["arrays"]["y_train"]
+        accuracy = np.mean(model(x).argmax(1).numpy() == y)
+        self.assertGreater(accuracy, 0.7)  # chance is 0.1
+        self.assertGreater(guide["result"]["accuracy"], accuracy - 0.01)  # two standard errors
+        self.assertEqual(goqat.evaluate(model, {"x_test": x, "y_test": y})["accuracy"], accuracy)
+        self.assertIn("const uint8_t *input", Path("libraries/clothes/src/clothes.h").read_text("utf-8"))
+
+    def test_branch_on_the_data_is_refused(self) -> None:
+        import torch
+
+        class Gate(torch.nn.Module):
+            def __init__(self, condition: Any) -> None:
+                super().__init__()
+                self.condition = condition
+
+            def forward(self, x: Any) -> Any:
+                return 2 * x if self.condition(x) else 3 * x
+
+        x = torch.tensor([[1.0, 2], [-1, -2]])
+        with self.assertRaisesRegex(goqat.Error, "branches on its data"):
+            goqat.predict(Gate(lambda x: x.sum() > 0), x)
+        assert_same([goqat.predict(Gate(lambda x: x.shape[1] == 2 and torch.ones(1) > 0), x)], [2 * x])
 
     def test_module_is_traced_for_evaluation_and_left_as_it_was(self) -> None:
         import torch
@@ -130,9 +173,11 @@ class Torch(unittest.TestCase):
                 super().__init__()
                 self.dense, self.dropout = torch.nn.Linear(4, 2).eval(), torch.nn.Dropout()
 
-            def forward(self, z: Any, a: Any) -> Any:
-                return self.dense(z), self.dropout(a) * 2
+            def forward(self, z: Any, factor: int = 2, a: Any = None) -> Any:
+                return self.dense(z), self.dropout(a) * factor
 
         model, z, a = Pair(), torch.randn(5, 4), torch.randn(5, 3)
         assert_same(goqat.predict(model, ({"a": a, "z": z},)), [model.dense(z).detach(), 2 * a])
         self.assertEqual([module.training for module in model.modules()], [True, False, True])
+        dense = torch.nn.DataParallel(model.dense.double())
+        assert_same([goqat.predict(dense, z)], [dense(z.double()).detach()])

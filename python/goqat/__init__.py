@@ -62,8 +62,15 @@ def quantize(
         return job.write("quantize", model, output)
 
 
-def convert(model: Model, data: Data | None = None, *, output: Outputs, verbose: bool = True, **flags: Flag) -> Result:
-    """Freeze a model and export it. A float model is first quantized, on the data."""
+def convert(
+    model: Model,
+    data: Data | None = None,
+    *,
+    output: Outputs = (),
+    verbose: bool = True,
+    **flags: Flag,
+) -> Result:
+    """Freeze a model and export it, to files or to a library. A float model is first quantized, on the data."""
     with Job(verbose, flags, data=data) as job:
         return job.write("convert", model, output)
 

@@ -1,5 +1,7 @@
 """Runs the qat command that the wheel holds."""
 
+import csv
+import io
 import json
 import os
 import subprocess
@@ -27,6 +29,10 @@ class Error(Exception):
         self.kind = kind
 
 
+class Repeated(list[Any]):
+    """The values of a flag that is given once for each."""
+
+
 def is_list(value: object) -> bool:
     return isinstance(value, Iterable) and not isinstance(value, (str, os.PathLike))
 
@@ -41,9 +47,11 @@ def arguments(name: str, value: Any) -> list[str]:
     if not is_list(value):
         return [f"{flag}={os.fspath(value) if isinstance(value, os.PathLike) else value}"]
     items = list(value)
-    if all(map(is_list, items)):
+    if isinstance(value, Repeated) or all(map(is_list, items)):
         return [argument for item in items for argument in arguments(name, item)]
-    return arguments(name, ",".join(map(str, items)))
+    line = io.StringIO()
+    csv.writer(line).writerow(map(str, items))  # as the command reads a list, whose names may hold commas
+    return arguments(name, line.getvalue().removesuffix("\r\n"))
 
 
 def run(args: Sequence[str], show: Callable[[str], None]) -> dict[str, Any]:

@@ -28,7 +28,7 @@ def write(data: Any, folder: Path) -> Any:
         for number, batch in enumerate(batches(data)):
             arrays = dict(named_arrays(batch))
             if number == 0:
-                example = first_sample(batch[0] if isinstance(batch, (tuple, list)) else batch)
+                example = first_sample(inputs_of(batch))
                 for name, array in arrays.items():
                     path = folder / (re.sub(r"[^\w.-]", "_", name) + ".npy")
                     files[name] = ArrayFile(stack.enter_context(path.open("xb")), array)
@@ -37,7 +37,7 @@ def write(data: Any, folder: Path) -> Any:
             if got != want:
                 raise Error(f"batch {number}: want samples like those of the first batch, {want}, got {got}")
             lengths = {name: len(array) for name, array in arrays.items()}
-            if batch is not data and len(set(lengths.values())) > 1:
+            if not isinstance(data, Mapping) and len(set(lengths.values())) > 1:
                 raise Error(f"batch {number}: want as many samples in each array, got {lengths}")
             for name, array in arrays.items():
                 files[name].append(array)
@@ -64,7 +64,7 @@ def named_arrays(batch: Any) -> Iterator[tuple[str, np.ndarray]]:
         yield from ((name, as_array(value)) for name, value in batch.items())
         return
     parts = batch if isinstance(batch, (tuple, list)) else [batch]
-    if len(parts) > 3:
+    if not 1 <= len(parts) <= 3:
         raise Error(f"want a batch as x, (x, y) or (x, y, sample_weight), got {len(parts)} items")
     for prefix, part in zip(["x", "y", "sample_weight"], parts):
         if isinstance(part, Mapping):
@@ -78,6 +78,13 @@ def named_arrays(batch: Any) -> Iterator[tuple[str, np.ndarray]]:
 def is_several(part: Any) -> bool:
     """Tell a list of arrays from one array that is written as a list."""
     return isinstance(part, (tuple, list)) and all(getattr(item, "shape", ()) != () for item in part)
+
+
+def inputs_of(batch: Any) -> Any:
+    """Return what a live model would be called with."""
+    if isinstance(batch, Mapping):
+        return next((batch[name] for name in ("x", "x_train", "x_test") if name in batch), batch)
+    return batch[0] if isinstance(batch, (tuple, list)) else batch
 
 
 def first_sample(x: Any) -> Any:

@@ -44,14 +44,14 @@ class Job:
         return Path(self.flags["output"])
 
     def write(self, command: str, model: _models.Model, output: Any) -> Result:
-        """Run a command that writes models. Without an output it writes one that lasts as long as the result."""
+        """Run a command that writes models. A new model without an output lasts as long as the result."""
         paths = list(output) if _command.is_list(output) else [output]
         result = Result()
-        if not paths:
+        if not paths and command != "convert":
             folder = tempfile.mkdtemp(prefix="goqat-")
             weakref.finalize(result, shutil.rmtree, folder, ignore_errors=True)
             paths = [Path(folder, "model.keras")]
-        self.flags["output"] = [[os.fspath(path)] for path in paths]
+        self.flags["output"] = _command.Repeated(paths)
         result.update(self.run(command, model))
         return result
 
@@ -100,7 +100,7 @@ class Job:
         for name, value in self.flags.items():
             if isinstance(value, Mapping):
                 flags[name] = self.folder / f"{name}.json"
-                flags[name].write_text(json.dumps(value), encoding="utf-8")
+                flags[name].write_text(json.dumps(value, default=lambda array: array.tolist()), encoding="utf-8")
         for name, data in self.data.items():
             flags[name] = data
             if data is not None and not isinstance(data, (str, os.PathLike)):

@@ -1,12 +1,13 @@
 """Writes a live model to a file, through its own framework. No framework is imported unless the model is of it."""
 
 import contextlib
+import copy
 import importlib.util
 import inspect
 import io
 import os
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -32,7 +33,6 @@ def exporters(model: Any) -> dict[str, Exporter]:
         if not any(package == "tensorflow" for package, _ in bases):  # Keras is on another backend
             del ways["model.tflite"]
     elif ("torch", "Module") in bases:
-        # torch.export refuses a branch on the data, where a trace only warns and keeps the side that it saw.
         ways = {"model.onnx": partial(torch_to_onnx, True), "traced.onnx": partial(torch_to_onnx, False)}
         if importlib.util.find_spec("onnxscript") is None:
             del ways["model.onnx"]
@@ -97,12 +97,14 @@ def keras_inputs(model: Any, example: Any) -> Any:
     return example[0]
 
 
-def port_names(ports: Any, prefix: str, given: list[str] | None) -> list[str]:
+def port_names(ports: Any, prefix: str, given: list[str] | None = None) -> list[str]:
     """Name a model's inputs or outputs, in the order in which TensorFlow flattens them."""
     if isinstance(ports, Mapping):
         return sorted(ports)
     count = len(ports) if isinstance(ports, (list, tuple)) else 1
-    return given if given and len(given) == count else [f"{prefix}{i}" for i in range(count)]
+    if given and len(given) == count:
+        return given
+    return [f"{prefix}{i}" for i in range(count)] if count > 1 else [prefix]
 
 
 @quietly()
@@ -114,17 +116,58 @@ def keras_to_onnx(model: Any, path: Path, example: Any) -> None:
 def torch_to_onnx(dynamo: bool, model: Any, path: Path, example: Any) -> None:
     import torch
 
+    model = getattr(model, "_orig_mod", model)  # under torch.compile
+    if isinstance(model, (torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel)):
+        model = model.module
     weight = next(model.parameters(), torch.zeros(()))
-    names = None
+    if weight.dtype != torch.float32:
+        model = copy.deepcopy(model).float()
+
+    def tensor(array: Any) -> Any:
+        """Indices keep their type, but pixels and float64 do not."""
+        x = torch.from_numpy(array).to(weight.device)
+        return x if x.dtype in (torch.int32, torch.int64, torch.bool) else x.float()
+
+    names: list[str] = []
     if isinstance(need(example), Mapping):
         names = [name for name in inspect.signature(model.forward).parameters if name in example]
         example = [example[name] for name in names or example]
-    inputs = [torch.from_numpy(array).to(weight.device) for array in example]
-    # Indices keep their type, but pixels and float64 take the model's.
-    inputs = [x if x.dtype in (torch.int32, torch.int64, torch.bool) else x.to(weight.dtype) for x in inputs]
+    inputs = tuple(map(tensor, example))
+
+    def forward(*x: Any) -> Any:
+        return model.forward(**dict(zip(names, x))) if names else model.forward(*x)
+
+    # A trace would make an input of each argument that has a default. This twin shares the layers, and their names.
+    twin = model
+    if not isinstance(model, torch.jit.ScriptModule):
+        twin = copy.copy(model)
+        twin.forward = forward
     modes = {module: module.training for module in model.modules()}
     try:
-        torch.onnx.export(model.eval(), tuple(inputs), os.fspath(path), input_names=names or None, dynamo=dynamo)
+        model.eval()
+        outputs = call_without_branches(twin.eval(), inputs)
+        torch.onnx.export(
+            twin,
+            inputs,
+            os.fspath(path),
+            input_names=names or port_names(inputs, "x"),
+            output_names=list(outputs) if isinstance(outputs, Mapping) else port_names(outputs, "y"),
+            dynamo=dynamo,
+        )
     finally:
         for module, training in modes.items():
             module.training = training
+
+
+def call_without_branches(module: Any, inputs: Iterable[Any]) -> Any:
+    """Call a module, and fail if Python reads a value that depends on its inputs. A trace would take that as fixed."""
+    import torch
+
+    def refuse(*_: Any, **__: Any) -> Any:
+        raise ValueError("its Python code branches on its data, or reads it as numbers; use operators like torch.where")
+
+    # What PyTorch computes from a tensor of a subclass has that subclass too.
+    readers = "__bool__", "__int__", "__float__", "__index__", "__array__", "item", "numpy", "tolist"
+    watched = type("Watched", (torch.Tensor,), dict.fromkeys(readers, refuse))
+    with torch.no_grad():
+        return module(*(x.clone().as_subclass(watched) for x in inputs))
