@@ -52,35 +52,10 @@ func newConvOperator(s *stage, offGrid bool) *convOperator {
 	if !s.Float {
 		s.fold = graph.NewFold(b)
 	}
-	forward, backward := o.chooseMethods(o.recast.Geometry, offGrid)
-	o.divideUnits(g, units, backward)
-	o.makeProducts(o.recast.Geometry, forward, backward)
+	chosen := o.chooseMethods(o.recast.Geometry, offGrid)
+	o.divideUnits(g, units, chosen.weight)
+	o.makeProducts(o.recast.Geometry, chosen)
 	return o
-}
-
-// chooseMethods returns the fastest methods that are exact enough.
-func (o *convOperator) chooseMethods(g kernel.Geometry, offGrid bool) (forward, backward method) {
-	plain := method{word: kernel.Float32}
-	switch {
-	case o.Float && o.Coarse:
-		return coarseMethod(g), coarseMethod(g)
-	case o.Float && o.Train:
-		return floatMethod(g), floatMethod(g)
-	case o.Float: // inference keeps all its digits
-		return plain, plain
-	case o.source.Output.Bits > 8:
-		return plain, gradientMethod(g)
-	case g.Depthwise(): // floats hold its sums exactly, and multiply as fast
-		return plain, plain
-	case offGrid:
-		return method{word: kernel.GradientWord()}, gradientMethod(g)
-	}
-	o.integer = true
-	// Winograd's sums are as good as exact for a result that is kept in 16 bits.
-	if kernel.IntegerWord() == kernel.Int16 && suitsScaledWinograd(g) && o.mayShorten(offGrid) {
-		return scaledWinograd, gradientMethod(g)
-	}
-	return method{word: kernel.IntegerWord()}, gradientMethod(g)
 }
 
 // cutUnits cuts large images into strips. It returns the geometry of a unit, and
@@ -95,13 +70,13 @@ func (o *convOperator) cutUnits(g kernel.Geometry) (kernel.Geometry, int) {
 	return cut.Geometry, cut.count
 }
 
-// divideUnits chooses the size of a chunk and the number of workers.
-func (o *convOperator) divideUnits(g kernel.Geometry, units int, backward method) {
+// divideUnits chooses the size of a chunk and the number of workers, given the method of the weights' gradient.
+func (o *convOperator) divideUnits(g kernel.Geometry, units int, weight method) {
 	pixels, size, total := g.Pixels(), len(o.weights.Data), o.Batch*units
 	elements := o.inSize + pixels*g.Filters
 	// A chunk needs enough pixels to repay a pass over the weights.
 	chunkUnits := max(chunkElements/elements, (min(size/64, 256)+pixels-1)/pixels, 1)
-	if backward.winograd {
+	if weight.winograd {
 		chunkUnits = max(chunkUnits, (min(size/64, winogradPixels)+pixels-1)/pixels)
 	}
 	// Each worker clears and adds up its own sums and its own copy of the weights'
@@ -111,25 +86,25 @@ func (o *convOperator) divideUnits(g kernel.Geometry, units int, backward method
 	if total*pixels*size >= 1<<18 {
 		chunkUnits = min(chunkUnits, (total+workers-1)/workers)
 	}
-	if o.Train && backward.pairsUnits(g) {
+	if o.Train && weight.pairsUnits(g) {
 		chunkUnits = max(chunkUnits, 2) // the gradients of two units share each word
 	}
 	o.divide(units, chunkUnits, workers)
 }
 
 // makeProducts makes the forward product, and that of each gradient that is wanted.
-func (o *convOperator) makeProducts(g kernel.Geometry, forward, backward method) {
+func (o *convOperator) makeProducts(g kernel.Geometry, m methods) {
 	b := o.block
-	o.conv = forward.forward(g, o.chunkUnits)
+	o.conv = m.forward.newForward(g, o.chunkUnits)
 	if o.dx[0] != nil {
-		o.input = backward.input(o.backRecast.Geometry, o.chunkUnits)
+		o.input = m.input.newInput(o.backRecast.Geometry, o.chunkUnits)
 	}
 	o.otherBytes += packedBytes * len(o.weights.Data)
 	o.dw = o.learn(b.Name(), o.weights)
 	if o.dw == nil {
 		return
 	}
-	o.learns, o.weight = true, backward.weight(g, o.chunkUnits)
+	o.learns, o.weight = true, m.weight.newWeight(g, o.chunkUnits)
 	need := (o.workers - 1) * o.partialSize()
 	if need > len(o.partials) {
 		o.partials = parallel.Make[float32](need)

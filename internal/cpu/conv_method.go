@@ -1,6 +1,9 @@
 package cpu
 
 import (
+	"slices"
+
+	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/internal/kernel"
 	"github.com/go-qat/qat/internal/parallel"
 )
@@ -25,6 +28,57 @@ type (
 type method struct {
 	word     kernel.Word
 	winograd bool
+}
+
+// methods are those of a convolution's result, and of the gradients of its input and its weights.
+type methods struct{ forward, input, weight method }
+
+// mostScaledScores is how many of a loss's gradients may share one scale. A cross-entropy has one large
+// gradient, and the others together are as large. Each that rounds to zero loses up to 2⁻¹⁵ of that.
+const mostScaledScores = 256
+
+// chooseMethods returns the fastest methods that are exact enough.
+func (o *convOperator) chooseMethods(g kernel.Geometry, offGrid bool) methods {
+	plain := method{word: kernel.Float32}
+	all := func(m method) methods { return methods{m, m, m} }
+	switch {
+	case o.Float && o.Coarse:
+		return all(coarseMethod(g))
+	case o.Float && o.Train:
+		return all(floatMethod(g))
+	case o.Float: // inference keeps all its digits
+		return all(plain)
+	}
+	m := all(gradientMethod(g))
+	if m.input.word == kernel.ScaledInt16 && g.Filters > mostScaledScores && feedsLoss(o.plan, o.block.Out) {
+		m.input = coarseMethod(g)
+	}
+	switch {
+	case o.source.Output.Bits > 8: // one scale for all its channels would lose the small ones
+		m.forward, m.weight = plain, coarseMethod(g)
+	case g.Depthwise(): // floats hold its sums exactly, and multiply as fast
+		m = all(plain)
+	case offGrid:
+		m.forward = method{word: kernel.GradientWord()}
+	case kernel.IntegerWord() == kernel.Int16 && suitsScaledWinograd(g) && o.mayShorten(offGrid):
+		// Winograd's sums are as good as exact for a result that is kept in 16 bits.
+		o.integer, m.forward = true, scaledWinograd
+	default:
+		o.integer, m.forward = true, method{word: kernel.IntegerWord()}
+	}
+	return m
+}
+
+// feedsLoss reports whether v reaches an output with no weighted block on the way.
+func feedsLoss(plan *graph.Plan, v *graph.Value) bool {
+	reached := map[*graph.Value]bool{v: true}
+	isReached := func(v *graph.Value) bool { return reached[v] }
+	for _, b := range plan.Blocks {
+		if b.Op.Role() != graph.Weighted && slices.ContainsFunc(b.In, isReached) {
+			reached[b.Out] = true
+		}
+	}
+	return slices.ContainsFunc(plan.Outputs, isReached)
 }
 
 // These are the least multiplications for each element of the input and the result that repay a
@@ -77,21 +131,21 @@ func (m method) pairsUnits(g kernel.Geometry) bool {
 	return m.word != kernel.Float32 && (g.Groups == 1 || g.Groups < g.Filters)
 }
 
-func (m method) forward(g kernel.Geometry, images int) forwardProduct {
+func (m method) newForward(g kernel.Geometry, images int) forwardProduct {
 	if m.winograd {
 		return newWinogradForward(g, m.word, images)
 	}
 	return kernel.NewConv(g, m.word, images)
 }
 
-func (m method) input(g kernel.Geometry, images int) inputProduct {
+func (m method) newInput(g kernel.Geometry, images int) inputProduct {
 	if m.winograd {
 		return newWinogradInput(g, m.word, images)
 	}
 	return kernel.NewInputGradient(g, m.word, images)
 }
 
-func (m method) weight(g kernel.Geometry, images int) weightProduct {
+func (m method) newWeight(g kernel.Geometry, images int) weightProduct {
 	if m.winograd {
 		return newWinogradWeight(g, m.word, images)
 	}

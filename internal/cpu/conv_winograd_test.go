@@ -35,7 +35,7 @@ func TestWinogradEqualsThePlainProducts(t *testing.T) {
 		dz := random(images * g.Pixels() * g.Filters)
 		products := func(m method) [3][]float32 {
 			z, dx, dw := random(len(dz)), random(len(x)), random(len(weights))
-			forward, input, weight := m.forward(g, 3), m.input(g, 3), m.weight(g, 3)
+			forward, input, weight := m.newForward(g, 3), m.newInput(g, 3), m.newWeight(g, 3)
 			forward.Pack(weights, 0, scratch)
 			forward.Forward(z, x, 1, scratch)
 			input.Pack(weights, scratch)

@@ -15,6 +15,7 @@ type curve struct {
 	forward  func(y, x, spare []float32)
 	backward func(dx, dy, x, y, spare []float32)
 	needsX   bool // backward reads x; vector kernels that do so ignore y
+	exactY   bool // the slope may jump at some y, so backward must be given the very y that forward gave
 }
 
 // curveElements is how many elements go through all of a curve's kernels together,
@@ -76,16 +77,21 @@ var builtins = map[graph.Builtin]*curve{
 	"silu":                gated(sigmoid),
 	"hard_silu":           gated(hardSigmoid),
 	"gelu":                gated(normal),
-	"softplus": {softplus, func(dx, dy, x, _, _ []float32) {
-		kernel.Sigmoid(dx, x)
-		kernel.Multiply(dx, dx, dy)
-	}, true},
+	"softplus": {
+		forward: softplus,
+		backward: func(dx, dy, x, _, _ []float32) {
+			kernel.Sigmoid(dx, x)
+			kernel.Multiply(dx, dx, dy)
+		},
+		needsX: true,
+	},
 }
 
 func ramp(slope, offset float32, c graph.Clamp) *curve {
 	return &curve{
 		forward:  func(y, x, _ []float32) { kernel.Ramp(y, x, slope, offset, c.Min, c.Max) },
 		backward: func(dx, dy, _, y, _ []float32) { kernel.RampGradient(dx, dy, y, slope, c.Min, c.Max) },
+		exactY:   true,
 	}
 }
 
@@ -197,6 +203,7 @@ func newCurve(f graph.Function) *curve {
 			}
 		},
 		needsX: true,
+		exactY: true,
 	})
 }
 

@@ -1,7 +1,6 @@
 package cpu
 
 import (
-	"math"
 	"math/rand/v2"
 	"runtime"
 	"slices"
@@ -26,19 +25,21 @@ func compareWithLowered(t *testing.T, limit *int, to int, noise uint64, share fl
 			want, _ := differentiate(t, plan, mode, x, direction)
 			*limit = to
 			got, _ := differentiate(t, plan, mode, x, direction)
-			var miss, size float64
-			for i, v := range want.Variables {
-				for j, g := range v.Grad {
-					miss, size = math.Hypot(miss, float64(g-got.Variables[i].Grad[j])), math.Hypot(size, float64(g))
-				}
-			}
-			if !(miss <= share*size) {
-				t.Errorf("%s, %+v: the gradients are off by %v of %v", name, mode, miss, size)
+			miss := relativeError(gradientsOf(got), gradientsOf(want))
+			if !(miss <= share) {
+				t.Errorf("%s, %+v: the gradients are off by %v", name, mode, miss)
 			}
 			programs = append(programs, got)
 		}
 	}
 	return programs
+}
+
+func gradientsOf(p *Program) (all []float32) {
+	for _, v := range p.Variables {
+		all = append(all, v.Grad...)
+	}
+	return all
 }
 
 func countPrograms(programs []*Program, has func(*stage) bool) (n int) {

@@ -14,14 +14,17 @@ var leastShort = 1 << 11
 // are exact for codes, and otherwise err by about a tenth of what rounding to a byte will.
 func (s *stage) mayShorten(offGrid bool) bool {
 	b := s.block
-	if !s.Train || s.Float || b.Out.Size() < leastShort || slices.Contains(s.plan.Outputs, b.Out) {
+	if !s.Train || s.Float || s.Sensitivity || b.Out.Size() < leastShort || slices.Contains(s.plan.Outputs, b.Out) {
 		return false
 	}
 	inBytes := func(b *graph.Block) bool { return b != nil && b.Output.Bits <= 8 && b.Output.Indices == 0 }
 	if !inBytes(b) || !inBytes(s.source) {
 		return false
 	}
+	f, function := b.Op.(graph.Function)
 	switch {
+	case function && newCurve(f).exactY:
+		return false
 	case s.fold != nil:
 		return true
 	case b.Norm != nil:
