@@ -53,12 +53,16 @@ const triedSamples = 512
 func bestScaling(
 	ctx context.Context, p *train.Predictor, raw data.Source, loss string,
 ) (best scaling, most train.Assessment, _ error) {
-	factor, _, err := p.BestScale(ctx, raw, loss, 1, 1.0/255, 255)
+	inputs, _ := raw.Fields()
+	fullScale := float32(255) // of a pixel
+	if inputs[0].SampleRate > 0 {
+		fullScale = 1 << 15
+	}
+	factor, _, err := p.BestScale(ctx, raw, loss, 1, 1/fullScale, fullScale)
 	if err != nil {
 		return best, most, err
 	}
 	scalings := []scaling{{numbers{factor}, numbers{0}}}
-	inputs, _ := raw.Fields()
 	if len(inputs[0].Shape) == 3 {
 		scalings = slices.Concat(scalings, centredScalings)
 	}

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 
 	"gorgonia.org/tensor"
@@ -54,6 +55,15 @@ func TestSpokenDigitsFromSamplesToC(t *testing.T) {
 		"--test-vectors", "8", "-o", in("whole.c"), "-o", in("parts.tflite"))
 	if r.Accuracy < 0.9 || r.Accuracy < r.Float.Accuracy-0.01 {
 		t.Errorf("got %+v, and %v in float", r, r.Float.Accuracy)
+	}
+
+	// A model of int16 values is at chance on the files' own, and is told the scale that it needs.
+	float := must(keras.Load(in("float.keras")))
+	pcm := must(layers.Sequential(layers.Input(8000), &layers.Rescaling{Scale: 0x1p-15}, float))
+	must(0, keras.Save(pcm, in("pcm.keras")))
+	advice := qat(t, "eval", in("pcm.keras"), "--data", in("digits"))
+	if !strings.Contains(advice, "--input-scale 32768") {
+		t.Errorf("want advice on the scale, got %s", advice)
 	}
 
 	// The .tflite file goes on from the features to the same answers.
