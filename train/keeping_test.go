@@ -105,9 +105,13 @@ func TestPrunedZerosStay(t *testing.T) {
 	ok(train.Fit(t.Context(), float, small, train.Options{}))
 	check("float", float)
 	calibrated := ok(layers.Quantize(float, quantizers.Config{WeightBits: 3}))
-	trained := ok(layers.Quantize(float, quantizers.Config{WeightBits: 2, ActivationBits: 2}))
 	toy.Check(t, train.Calibrate(t.Context(), calibrated, small.Train))
 	check("calibrated", calibrated)
+
+	// A bias towards one class leaves training so much to gain that its result is kept.
+	weights := float.Weights()
+	weights[len(weights)-1].Data[0] += 6
+	trained := ok(layers.Quantize(float, quantizers.Config{WeightBits: 2, ActivationBits: 2}))
 	if ok(train.Fit(t.Context(), trained, small, train.Options{Epochs: 2, NoDistillation: true})).Reverted {
 		t.Error("training did not help")
 	}
