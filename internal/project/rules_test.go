@@ -20,7 +20,7 @@ const (
 	// Any library package may use these, which import only each other.
 	leaves = "internal/arena internal/shapes internal/parallel internal/kernel internal/engine " +
 		"internal/cell internal/sigmoid16 internal/polyline internal/npy internal/display internal/naming " +
-		"internal/wav internal/chart internal/strictjson internal/memory "
+		"internal/spectrum internal/wav internal/chart internal/strictjson internal/memory "
 )
 
 // mayImport gives the folders that each folder may import, besides those within
