@@ -42,6 +42,9 @@ func encodeModel(m *layers.Model, s standIns, h5 bool) (object, error) {
 	if err == nil && !m.InputScaling.IsZero() {
 		root[scalingKey] = m.InputScaling
 	}
+	if err == nil && m.Classes != nil {
+		root[classesKey] = m.Classes
+	}
 	return root, err
 }
 

@@ -226,6 +226,9 @@ func (c *contents) model(o Options) (*layers.Model, error) {
 	if m.InputScaling, err = decodeScaling(root); err != nil {
 		return nil, err
 	}
+	if m.Classes, err = decodeClasses(root); err != nil {
+		return nil, err
+	}
 	switch {
 	case c.widths != nil:
 		m, err = layers.Quantize(m, *c.widths)

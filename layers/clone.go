@@ -3,6 +3,7 @@ package layers
 import (
 	"maps"
 	"reflect"
+	"slices"
 
 	"github.com/go-qat/qat/internal/memory"
 )
@@ -33,6 +34,7 @@ func (m *Model) rebuild(quantizing bool) (*Model, error) {
 		return nil, err
 	}
 	clone.Compiled, clone.InputScaling = m.Compiled.clone(), m.InputScaling
+	clone.Classes = slices.Clone(m.Classes)
 	return clone, nil
 }
 

@@ -24,6 +24,8 @@ type Model struct {
 	// InputScaling is what was done to the data before it reached the inputs. It is saved and frozen
 	// with the model, which does not apply it.
 	InputScaling quantizers.InputScaling
+	// Classes names each class, in the order of the scores, if that is known. It is saved with the model.
+	Classes []string
 	// History has each metric of the last training by epoch, under Keras's names
 	// such as "loss" and "val_accuracy". It is saved, and dropped by [Quantize].
 	History map[string][]float64

@@ -48,6 +48,8 @@ type Options struct {
 	// NoDistillation trains a quantized model on the labels alone, whatever they ask of it.
 	// By default it keeps to what the float model does, as [Fit] describes.
 	NoDistillation bool
+	// KeepStatistics has the batch norms of a float model use their stored statistics, and leave them as they are.
+	KeepStatistics bool
 	// LabelSmoothing moves so much of each class target to the other classes.
 	LabelSmoothing float64
 	// ClassWeights weighs the loss of each sample, or of each pixel of a mask, by its class. SampleWeights

@@ -96,7 +96,7 @@ func (q *survey) strategy(ctx context.Context) (strategy, error) {
 		return q.floatAlone(reason), nil
 	}
 	if !quantized {
-		return strategy{Labels: true, NewTask: true, Live: true}, nil
+		return strategy{Labels: true, NewTask: true, Live: !q.KeepStatistics}, nil
 	}
 
 	tallies, err := q.tally(ctx, q.model, nil)

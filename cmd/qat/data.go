@@ -84,7 +84,7 @@ func (f *dataFlags) use(c *console, m *model, work func(*data.Set) error) (err e
 	for _, out := range ports.Outputs {
 		f.options.Outputs = append(f.options.Outputs, out.Name)
 	}
-	set, err := data.Open(f.path, f.options)
+	set, err := f.open(m.savedClasses())
 	if err != nil {
 		return err
 	}

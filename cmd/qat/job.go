@@ -176,20 +176,12 @@ func (j *job) quantized() (*layers.Model, error) {
 
 // encode prepares the outputs, with what the data says about the model's inputs and outputs.
 func (j *job) encode(ctx context.Context, vectors data.Source) ([]output, error) {
-	j.outputs.remarks, j.outputs.classes = j.data.remarks(), j.data.raw.Classes
-	j.outputs.budget = j.budget
+	j.outputs.remarks, j.outputs.budget = j.data.remarks(), j.budget
 	if err := j.model.setScaling(j.data.scaling, j.data.sampleRate()); err != nil {
 		return nil, err
 	}
-	given := j.data.options.Classes
-	if given != nil {
-		j.outputs.classes = given
-		if len(given) != j.model.classes() {
-			return nil, fmt.Errorf("--classes: the model has %d classes, and %d are named",
-				j.model.classes(), len(given))
-		}
-	} else if len(j.outputs.classes) != j.model.classes() {
-		j.outputs.classes = nil
+	if err := j.nameClasses(); err != nil {
+		return nil, err
 	}
 	return j.outputs.encode(ctx, j.console, j.model, vectors)
 }

@@ -93,8 +93,12 @@ func (j *trainJob) replaceHead() error {
 	return nil
 }
 
-// fineTuningRate is the default for a float model with a new head. A higher one would spoil its features.
-const fineTuningRate = 1e-4
+const (
+	// fineTuningRate is the default for a float model with a new head. A higher one would spoil its features.
+	fineTuningRate = 1e-4
+	// A small data set gets enough epochs for fineTuningSteps, but at most fineTuningEpochs.
+	fineTuningSteps, fineTuningEpochs = 150, 30
+)
 
 // fitHead gives a new head its first weights. The labels are then the task, however well it does.
 func (j *trainJob) fitHead(ctx context.Context, set *data.Set) error {
@@ -105,6 +109,11 @@ func (j *trainJob) fitHead(ctx context.Context, set *data.Set) error {
 	j.allowChance, j.options.NoDistillation = true, !j.float
 	if j.float {
 		j.options.LearningRate = cmp.Or(j.options.LearningRate, fineTuningRate)
+		j.options.KeepStatistics = true // the head is fitted to the features that they give
+	}
+	if !j.cmd.Flags().Changed("epochs") {
+		epochs := fineTuningSteps * j.options.BatchSize / set.Train.Len()
+		j.options.Epochs = min(max(epochs, j.options.Epochs), fineTuningEpochs)
 	}
 	if err := train.FitHead(ctx, j.model.layers, set, j.options); err != nil {
 		return fmt.Errorf("--new-head: %s: %w", j.data.path, err)

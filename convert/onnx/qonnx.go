@@ -47,6 +47,7 @@ func WriteQONNX(w io.Writer, m *integer.Model) error {
 		q.centred[l.Output] = q.layer(l)
 		if q.err != nil {
 			refusals = errors.Join(refusals, fmt.Errorf("layer %q: %w", l.Name, q.err))
+			q.centred[l.Output] = anyCode(l.Output) // so that its readers are judged on their own
 		}
 	}
 	if refusals != nil {
@@ -70,6 +71,11 @@ type qonnx struct {
 	*graph
 	infos   []message                 // the shape of each value, which its readers do not infer
 	centred map[*integer.Tensor]fixed // each tensor's codes, less their zero point
+}
+
+// anyCode returns a value that may be any code of t, less its zero point.
+func anyCode(t *integer.Tensor) fixed {
+	return fixed{shape: batchOf(1, t.Shape), lo: float64(t.Min - t.Zero), hi: float64(t.Max - t.Zero)}
 }
 
 // operand returns the codes of t, less their zero point.

@@ -141,7 +141,7 @@ func (q *qonnx) round(x fixed, halfUp bool, t *integer.Tensor) fixed {
 		x, rounding = q.plus(x, 0.5), toFloor
 	}
 	// The width of the result does some of the limiting, and all of it after a plain ReLU.
-	y := fixed{shape: x.shape, lo: float64(t.Min - t.Zero), hi: float64(t.Max - t.Zero)}
+	y := anyCode(t)
 	_, y.lo, y.hi = y.width()
 	return q.limit(q.quant(y, x.name, rounding), t)
 }

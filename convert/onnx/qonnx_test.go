@@ -2,6 +2,7 @@ package onnx_test
 
 import (
 	"flag"
+	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -72,10 +73,17 @@ func TestQONNXRefusesByName(t *testing.T) {
 		Codes: slices.Repeat([]int8{127}, depth), Bits: 8, Bias: []int64{0},
 		Channels: []quantizers.Channel{{Factor: 1, Scale: 1e-5, Rescale: quantizers.NewRescale(1e-5, 31, quantizers.Double)}},
 	}}, tensor(1), b.Model.Inputs[0])
+	sums = b.Add("shallow", &integer.Dense{Weights: integer.Weights{
+		Codes: []int8{127}, Bits: 8, Bias: []int64{0},
+		Channels: []quantizers.Channel{{Factor: 1, Scale: 0.5, Rescale: quantizers.NewRescale(0.5, 31, quantizers.Double)}},
+	}}, tensor(1), sums)
 	scores := tensor(1)
 	scores.Scale = 1.0 / 256
 	b.Output("y", b.Add("scores", integer.NewSoftmax(1), scores, sums))
 	err := onnx.WriteQONNX(io.Discard, b.Model)
+	if strings.Contains(fmt.Sprint(err), "shallow") {
+		t.Errorf("a layer is blamed for the one before it: %v", err)
+	}
 	for _, want := range []string{`"deep": its sums can need 25 bits`, `"scores": QONNX has no exact softmax`} {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("want an error with %s, got %v", want, err)

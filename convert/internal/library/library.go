@@ -20,8 +20,9 @@ var templates embed.FS
 // validName is what every system takes as the name of a folder, a package and a build target.
 var validName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]{0,49}$`)
 
-// reserved has the names of the systems' own targets and components, and of headers that NAME.h would hide.
+// reserved has the names of the systems' own keywords, targets and components, and of headers that NAME.h would hide.
 var reserved = strings.Fields(`all clean help install test app main zephyr current kernel driver log self_test
+	debug general optimized package
 	arduino assert ctype errno features float inttypes limits math sched signal stdarg stdbool stddef stdint stdio
 	stdlib string strings time unistd`)
 
