@@ -2,8 +2,8 @@ package convert_test
 
 import (
 	"archive/zip"
-	"flag"
 	"io/fs"
+	"math"
 	"math/cmplx"
 	"math/rand/v2"
 	"os"
@@ -25,7 +25,7 @@ import (
 	"github.com/go-qat/qat/train/data"
 )
 
-// speech returns spoken digits at 16 kHz, with pauses and noise, cut into frames.
+// speech returns spoken digits at 16 kHz, loud and soft, with pauses and noise, cut into frames.
 func speech(t *testing.T, split string, frames, size, hop int) []float32 {
 	archive := must(zip.OpenReader(oracle.Corpus(t, "../cases/data/digits_wav.zip")))
 	defer archive.Close()
@@ -37,9 +37,9 @@ func speech(t *testing.T, split string, frames, size, hop int) []float32 {
 		file := must(wav.Stat(path))
 		word := make([]float32, file.Len(16000)+rng.IntN(10000))
 		noError(t, file.Read(word, 0, 16000, 1))
-		gain := 0.4 / slices.Max(word)
+		gain := float32(0.8*math.Pow(0.05, rng.Float64())) / slices.Max(word)
 		for _, v := range word {
-			sound = append(sound, gain*v+0.01*float32(rng.NormFloat64()))
+			sound = append(sound, gain*v+0.002*float32(rng.NormFloat64()))
 		}
 	}
 	for frame := range frames {
@@ -67,23 +67,20 @@ func spectra(t *testing.T, split string, frames int) tensor.Tensor {
 	return tensor.New(tensor.WithShape(frames, 1, size/2+1), tensor.WithBacking(all))
 }
 
-var allStreams = flag.Bool("streams", false, "quantize each published model that keeps state, and not only one")
-
 // Package importer holds the float models to their own runtimes.
 func TestPublishedStreams(t *testing.T) {
 	var cases []mixedCase
-	for i, c := range []struct {
+	for _, c := range []struct {
 		file, input, output string
 		states              int
+		most                float64 // of the error
 		frames              func(t *testing.T, split string, frames int) tensor.Tensor
 	}{
-		{"dtln_1.onnx", "input_3", "tf_op_layer_stack_2", 4, spectra},
-		{"dtln_1.tflite", "input_3", "Identity_1", 4, spectra},
-		{"silero_vad.onnx", "state", "stateN", 2, waveforms},
+		// In the pauses, rounding DTLN's first recurrent kernel to 8 bits alone makes an error of 7%.
+		{"dtln_1.onnx", "input_3", "tf_op_layer_stack_2", 4, 0.15, spectra},
+		{"dtln_1.tflite", "input_3", "Identity_1", 4, 0.15, spectra},
+		{"silero_vad.onnx", "state", "stateN", 2, 0.05, waveforms}, // as calibration aims for
 	} {
-		if i > 0 && !*allStreams {
-			break
-		}
 		opened := must(convert.Open(oracle.Corpus(t, "../cases/published/"+c.file)))
 		float := must(opened.Model.WithStates(layers.State{Input: c.input, Output: c.output}))
 		if len(plans.Of(float).States) != c.states {
@@ -93,12 +90,10 @@ func TestPublishedStreams(t *testing.T) {
 		test := must(data.FromTensors([]tensor.Tensor{c.frames(t, "test", 2000)}, nil))
 		fidelity := must(must(train.NewPredictor(q)).Compare(t.Context(), must(train.NewPredictor(float)), test, ""))[0]
 		t.Logf("%s: %v", c.file, fidelity)
-		if fidelity.Error > 0.1 || fidelity.Agreement != nil && *fidelity.Agreement < 0.99 { // a sound model's error
+		if fidelity.Error > c.most || *fidelity.Agreement < 0.97 {
 			t.Errorf("%s: %v", c.file, fidelity)
 		}
 		cases = append(cases, caseOn(q, strings.ReplaceAll(c.file, ".", "_"), c.frames(t, "test", 30)))
 	}
-	if *allStreams {
-		checkStatesEverywhere(t, cases)
-	}
+	checkStatesEverywhere(t, cases)
 }

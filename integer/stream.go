@@ -24,6 +24,9 @@ type Timing struct {
 	Axis, Frames, Window int
 	// Delays has, for each output, how many calls come before its first that counts.
 	Delays []int
+	// Remembers names a layer by which an output's newest row depends on where the window begins: one that pads it,
+	// or a recurrent one. If it is empty, that row is the window's in every call, and not only after a reset.
+	Remembers string
 }
 
 // Streaming returns a model that takes m's window a few frames at a time, and keeps as state
@@ -162,7 +165,7 @@ func (s *streamer) search(wanted int) error {
 func (s *streamer) build(frames int) {
 	m := *s.window
 	m.Inputs, m.Outputs, m.Layers = nil, nil, nil
-	s.Model, s.Frames, s.Delays, s.err = &m, frames, nil, nil
+	s.Model, s.Frames, s.Delays, s.Remembers, s.err = &m, frames, nil, "", nil
 	s.done, s.signals, s.buffers, s.flags = map[*Tensor]bool{}, map[*Tensor]*signal{}, nil, map[flagKey]*Tensor{}
 	for _, t := range s.window.Inputs {
 		if len(t.Shape) <= s.Axis || t.Shape[s.Axis] != s.Window {
@@ -221,6 +224,9 @@ func (s *streamer) output(t *Tensor) {
 	default:
 		s.needCausal(x, x.steps())
 		x = s.delayed(x, roundUp(x.lag, x.rows()))
+	}
+	if x.start.rows > 0 && (x.summarizes() || x.start.rows >= x.steps()) {
+		s.Remembers = cmp.Or(s.Remembers, x.start.layer)
 	}
 	s.Output(t.Name, x.chunk)
 	s.Delays = append(s.Delays, x.lag/x.rows())

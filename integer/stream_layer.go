@@ -88,7 +88,7 @@ func (s *streamer) operands(inputs []*Tensor) (chunks []*Tensor, joint signal) {
 	}
 	joint = *slices.MinFunc(all, func(a, b *signal) int { return cmp.Compare(a.causal, b.causal) })
 	for _, x := range all {
-		joint.lag = max(joint.lag, x.lag)
+		joint.lag, joint.start = max(joint.lag, x.lag), joint.start.longer(x.start)
 		if x.axis != joint.axis || x.rows() != joint.rows() {
 			s.refuse(s.name, errors.New("time runs along other axes, or at other rates, in its inputs"))
 		}
@@ -160,6 +160,7 @@ func (s *streamer) summarize(l *Layer) {
 			s.refuse(x.cause, fmt.Errorf("it needs the whole window, so %q would run whole for each frame", l.Name))
 		}
 		summaries[i], y.lag, y.cause = x, max(y.lag, x.lag), cmp.Or(y.cause, x.cause)
+		y.start = y.start.longer(x.start)
 	}
 	for i := range inputs {
 		if x, ok := summaries[i]; ok {
@@ -203,7 +204,7 @@ func (s *streamer) reshape(l *Layer, x *signal) {
 		return
 	}
 	x = s.delayed(x, roundUp(x.lag, from))
-	y := &signal{out, out.resized(axis, x.rows()/from*to), axis, x.lag / from * to, x.causal * to / from, x.cause}
+	y := x.resampled(out, axis, to, from)
 	y.chunk = s.shared(l.Op, y.chunk, x.chunk)
 	s.signals[out] = y
 }

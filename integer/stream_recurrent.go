@@ -62,5 +62,6 @@ func (s *streamer) recurrent(l *Layer, op *Recurrent) {
 	if op.Yield != cell.Sequence {
 		x = signal{chunk: next[op.Yield.State()], axis: noAxis, lag: (steps+x.lag)/rows - 1, cause: l.Name}
 	}
+	x.start = start{steps, l.Name}
 	s.signals[l.Output] = &x
 }

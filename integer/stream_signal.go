@@ -23,6 +23,27 @@ type signal struct {
 	// cause names the layer that pads the others, or that made a summary.
 	causal int
 	cause  string
+	start  start
+}
+
+// A start counts the first rows of a signal, which depend on where the window begins, and names the layer that
+// makes them so. A summary has some or none.
+type start struct {
+	rows  int
+	layer string
+}
+
+// longer returns the start that has more rows.
+func (a start) longer(b start) start {
+	if b.rows > a.rows {
+		return b
+	}
+	return a
+}
+
+// resampled returns the start of a signal that has to rows for every from of these.
+func (a start) resampled(to, from int) start {
+	return start{roundUp(a.rows*to, from) / from, a.layer}
 }
 
 const noAxis = -1
@@ -38,6 +59,14 @@ func (x *signal) rows() int {
 		return 1
 	}
 	return x.chunk.Shape[x.axis]
+}
+
+// resampled returns the signal of a tensor that has to rows for every from of x. Its chunk is still to be computed.
+func (x *signal) resampled(whole *Tensor, axis, to, from int) *signal {
+	return &signal{
+		whole: whole, chunk: whole.resized(axis, x.rows()/from*to), axis: axis, lag: x.lag / from * to,
+		causal: x.causal * to / from, cause: x.cause, start: x.start.resampled(to, from),
+	}
 }
 
 // resized returns a copy of t with another length on one axis.
@@ -133,7 +162,11 @@ func (s *streamer) delayed(x *signal, lag int) *signal {
 func (s *streamer) gathered(x *signal, first, count int) *signal {
 	s.needCausal(x, first+count)
 	call := max(first+count-1+x.lag, 0) / x.rows()
-	return &signal{chunk: s.recall(x, call*x.rows()-first, ramp(0, count, 1)), axis: noAxis, lag: call, cause: s.name}
+	y := &signal{chunk: s.recall(x, call*x.rows()-first, ramp(0, count, 1)), axis: noAxis, lag: call, cause: s.name}
+	if first < x.start.rows {
+		y.start = start{1, x.start.layer}
+	}
+	return y
 }
 
 // A buffer is a chunk after the rows that came before it, which a state keeps.

@@ -24,20 +24,8 @@ func stretch(recording tensor.Tensor, in *integer.Tensor, first, samples int) te
 	return cut
 }
 
-// forgets reports whether a model's outputs would be the same if its window had a past.
-func forgets(m *integer.Model) bool {
-	return !slices.ContainsFunc(m.Layers, func(l *integer.Layer) bool {
-		switch op := l.Op.(type) {
-		case *integer.Conv:
-			return op.Pad != [2][2]int{}
-		case *integer.Pad, *integer.Recurrent:
-			return true
-		}
-		return false
-	})
-}
-
 // checkStream compares the streaming model s with m, on the window that begins so many calls after a reset.
+// Of a later window than the first, only the newest row counts.
 func checkStream(t *testing.T, m, s *integer.Model, timing integer.Timing, shift int) {
 	t.Helper()
 	const windows = 4
@@ -47,6 +35,10 @@ func checkStream(t *testing.T, m, s *integer.Model, timing integer.Timing, shift
 	for i, y := range s.Outputs {
 		whole := nettest.Codes(want[i])
 		streamed := nettest.Codes(got[i])[(timing.Delays[i]+shift)*y.Size():][:len(whole)]
+		if shift > 0 && y.Size() < len(whole) {
+			newest := len(whole) - len(whole)/m.Outputs[i].Shape[0]
+			streamed, whole = streamed[newest:], whole[newest:]
+		}
 		if !slices.Equal(streamed, whole) {
 			t.Fatalf("%s, output %d, window %d:\n got %v\nwant %v", m.Name, i, shift, streamed, whole)
 		}
@@ -66,7 +58,7 @@ func TestStreamingKeepsTheIntegers(t *testing.T) {
 			t.Fatalf("%s: %v", m.Name, err)
 		}
 		checkStream(t, m, s, timing, 0)
-		if forgets(m) {
+		if timing.Remembers == "" {
 			checkStream(t, m, s, timing, 2)
 			slid++
 		}
@@ -116,6 +108,19 @@ func TestStreamingComputesOnlyTheNewFrame(t *testing.T) {
 	}
 }
 
+func TestStreamingSaysWhatRemembers(t *testing.T) {
+	// The padding reaches the first two of 16 rows, so a sum of the last 14 is free of it.
+	for taps, want := range map[int]string{14: "", 15: "causal", 16: "causal"} {
+		m := sequence(func(b integer.Builder, x *integer.Tensor) *integer.Tensor {
+			return summing(b, "head", summing(b, "causal", x, 3, 1, [2]int{2, 0}), taps, 1, [2]int{})
+		})
+		_, timing, err := m.Streaming(integer.StreamOptions{})
+		if err != nil || timing.Remembers != want {
+			t.Errorf("%d taps: got %q and error %v, want %q", taps, timing.Remembers, err, want)
+		}
+	}
+}
+
 func TestStreamingFindsTimeAfterTheChannels(t *testing.T) {
 	m := sequence(func(b integer.Builder, x *integer.Tensor) *integer.Tensor {
 		x.Shape = []int{2, 1, 16}
@@ -124,6 +129,18 @@ func TestStreamingFindsTimeAfterTheChannels(t *testing.T) {
 	})
 	if _, timing, err := m.Streaming(integer.StreamOptions{}); err != nil || timing.Axis != 2 {
 		t.Errorf("got axis %d and error %v, want axis 2", timing.Axis, err)
+	}
+}
+
+// checkFrontEnd compares a streaming model with its two parts, each of which keeps its own states.
+func checkFrontEnd(t *testing.T, s *integer.Model) {
+	t.Helper()
+	front, rest := s.FrontEnd()
+	samples := nettest.Inputs(0, s, 8)
+	features := must(must(integer.NewEngine(front)).Run(samples...))
+	got, want := must(must(integer.NewEngine(rest)).Run(features...)), must(must(integer.NewEngine(s)).Run(samples...))
+	if !slices.Equal(nettest.Codes(got[0]), nettest.Codes(want[0])) || len(front.States)+len(rest.States) != len(s.States) {
+		t.Errorf("%s: its parts give %v, want %v", s.Name, got, want)
 	}
 }
 
@@ -139,6 +156,7 @@ func TestStreamingTakesSamples(t *testing.T) {
 			continue
 		}
 		checkStream(t, m, s, timing, 0)
+		checkFrontEnd(t, s)
 		streamed++
 	}
 	if streamed < 3 {

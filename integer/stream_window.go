@@ -1,6 +1,7 @@
 package integer
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 )
@@ -22,6 +23,10 @@ func (s *streamer) spanned(l *Layer, x *signal, p span) (y *signal, lag int) {
 	y.causal = min(max(x.causal-p.first-p.length()+p.stride, 0)/p.stride, y.steps())
 	if x.causal == x.steps() {
 		y.cause = l.Name
+	}
+	y.start = start{max(x.start.rows-p.first, 0), cmp.Or(x.start.layer, l.Name)}.resampled(1, p.stride)
+	if y.start.rows == 0 {
+		y.start.layer = ""
 	}
 	s.signals[l.Output] = y
 	return y, y.lag*p.stride - p.first
@@ -115,8 +120,9 @@ func (s *streamer) pick(l *Layer, op *Take, x *signal) {
 		}
 	case n%x.steps() == 0 && slices.Equal(op.Indices, repeated(x.steps(), n/x.steps())):
 		times := n / x.steps()
-		chunk := s.take(x.chunk, x.axis, repeated(x.rows(), times))
-		s.signals[l.Output] = &signal{l.Output, chunk, x.axis, x.lag * times, x.causal * times, x.cause}
+		y := x.resampled(l.Output, x.axis, times, 1)
+		y.chunk = s.take(x.chunk, x.axis, repeated(x.rows(), times))
+		s.signals[l.Output] = y
 	default:
 		s.refuse(l.Name, errors.New("it takes the steps out of order, as a layer that runs backwards does"))
 	}

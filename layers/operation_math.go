@@ -44,6 +44,7 @@ func init() {
 			return o.along(x, []int{o.axis(x, int(o.number("axis", -1)))}, o.logSoftmax)
 		},
 		"Power": raise,
+		"Hypot": hypot,
 		"Cast": func(o operation, x *Value) *Value {
 			dtype, _ := o.setting("dtype").(string)
 			if !strings.Contains(dtype, "float") {
@@ -161,6 +162,28 @@ func raise(o operation, x *Value) *Value {
 		return o.activate("exponential", o.rescale(x, math.Log(float64(base[0])), 0))
 	}
 	return o.Errorf("want one number as the exponent, or one positive number as the base")
+}
+
+// hypot returns √(x² + y²) as max(|x|, |y|) × √(1 + r²), where r is the lesser over the greater and comes from
+// their logarithms. Squares would need twice the bits: in 16, they lose all that is 45 dB below the peak.
+func hypot(o operation, _ *Value) *Value {
+	x, y := o.tensor(0, "x1"), o.tensor(1, "x2")
+	if x == nil || y == nil {
+		return o.Errorf("want two tensors")
+	}
+	const tiny = 1e-9 // keeps a logarithm finite, and bounds the error
+	abs := rectifier(-1, 0, math.Inf(1))
+	log := curve{
+		func(v float64) float64 { return math.Log(math.Abs(v) + tiny) },
+		func(v, _ float64) float64 { return 1 / (v + math.Copysign(tiny, v)) },
+	}
+	secant := curve{
+		func(d float64) float64 { return math.Sqrt(1 + math.Exp(-2*math.Abs(d))) },
+		func(d, s float64) float64 { return math.Copysign(s-1/s, -d) },
+	}
+	greater := o.apply(graph.Extremum{}, o.curve("abs", abs, x), o.curve("abs", abs, y))
+	logRatio := o.apply(graph.Add{Subtract: true}, o.curve("log_abs", log, x), o.curve("log_abs", log, y))
+	return o.apply(graph.Mul{}, greater, o.curve("secant", secant, logRatio))
 }
 
 func power(exponent float64) curve {

@@ -69,8 +69,10 @@ func (r *Report) lossy() bool {
 // remedies returns the changes that leave the widths as they are.
 func (r *Report) remedies() []Advice {
 	all, trained := []Advice{}, r.History != nil
+	stateful := slices.ContainsFunc(r.Layers, func(l *Layer) bool { return l.state })
 	clipping := slices.IndexFunc(r.Layers, func(l *Layer) bool {
-		return l.Clipped > 0.01 && (l.Inputs == nil || l.OutputBits >= 8 && !trained && r.lossy())
+		suspect := l.OutputBits >= 8 && !trained && !stateful && r.lossy()
+		return l.Clipped > 0.01 && (l.Inputs == nil && !l.state || suspect)
 	})
 	if clipping >= 0 {
 		l := r.Layers[clipping]
@@ -81,7 +83,7 @@ func (r *Report) remedies() []Advice {
 	}
 	loss := r.History["loss"]
 	switch {
-	case !r.lossy():
+	case !r.lossy(), stateful: // which cannot be trained
 	case !trained:
 		all = append(all, Advice{
 			Change: "Train with quantization", How: "qat train --epochs 5",

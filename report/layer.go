@@ -37,6 +37,7 @@ type Layer struct {
 	Headroom int `json:"headroom_bits"`
 
 	learned bool                // its weights are the model's, not the constants of a mean or a scale
+	state   bool                // it is the input of a state, which calibration may have limited on purpose
 	values  recorders.Histogram // of the results, before they are rounded
 }
 
@@ -56,7 +57,7 @@ type meter struct {
 
 // newMeter takes the integer layer that computes t, which is nil for an input.
 func newMeter(b *graph.Block, t *integer.Tensor, l *integer.Layer) *meter {
-	layer := &Layer{Fused: b.Layers, Min: t.Dequantize(t.Min), Max: t.Dequantize(t.Max)}
+	layer := &Layer{Fused: b.Layers, Min: t.Dequantize(t.Min), Max: t.Dequantize(t.Max), state: b.IsState()}
 	m := &meter{Layer: layer, tensor: t, slack: 0.5}
 	if l == nil {
 		m.LayerCost = LayerCost{Op: "Input", OutputBits: t.Bits(), OutputBytes: t.Bytes()}

@@ -202,3 +202,15 @@ func TestReportRefuses(t *testing.T) {
 		t.Errorf("got the error %v after cancelling", err)
 	}
 }
+
+func TestReportDoesNotAdviseTrainingAStatefulModel(t *testing.T) {
+	m := sure(layers.Sequential(layers.Input(1, 4),
+		&layers.GRU{Recurrence: layers.Recurrence{Units: 8, Stateful: true}}, &layers.Dense{Units: 2}))
+	source := sourceOf(noise(100, 1, 4))
+	q := calibrated(t, m, quantizers.Config{WeightBits: 2, ActivationBits: 4}, source)
+	r := sure(report.New(t.Context(), q, source, report.Options{Float: m}))
+	trains := func(a report.Advice) bool { return strings.Contains(a.How, "qat train") }
+	if r.Outputs[0].Sound() || slices.ContainsFunc(r.Advice, trains) {
+		t.Errorf("got %v, and the advice %+v", r.Outputs[0], r.Advice)
+	}
+}

@@ -123,7 +123,11 @@ func Rehearse(ctx context.Context, m *layers.Model, c quantizers.Config) (*integ
 			return nil, err
 		}
 	}
-	return freeze.Model(q)
+	frozen, err := freeze.Model(q)
+	if err != nil || len(frozen.States) == 0 {
+		return frozen, err
+	}
+	return frozen.WithCellsJoined(), nil
 }
 
 // calibrateOnNoise calibrates a quantized model on a few random samples.

@@ -20,7 +20,7 @@ const (
 
 // HoldOut splits a source as [Fit] does for a quantized model: into samples to calibrate and
 // train on, and an eighth, at most 1,024, to judge by. Held is nil if there are under eight.
-// Of [data.Recordings] it holds out whole ones or, if there are under eight, the end of each.
+// Of [data.Recordings] it holds out whole ones or, if there are under eight, stretches from all over each.
 func HoldOut(source data.Source) (fit, held data.Source) {
 	if data.InRecordings(source) {
 		return holdOutRecordings(source)

@@ -167,13 +167,19 @@ func holdOutRecordings(source data.Source) (fit, held data.Source) {
 	var fitted, others []int
 	_, heldRecordings := holdOut(len(samples))
 	for recording, own := range samples {
-		keep := len(own)
-		if len(heldRecordings) == 0 {
-			keep -= len(own) / heldShare
-		} else if slices.Contains(heldRecordings, recording) {
-			keep = 0
+		// One stretch, such as the end, may be all speech or all silence, and so say nothing of the rest.
+		const stretches = 16
+		for i, sample := range own {
+			held := slices.Contains(heldRecordings, recording)
+			if len(heldRecordings) == 0 {
+				held = (i/max(len(own)/(stretches*heldShare), 1)+1)%heldShare == 0
+			}
+			if held {
+				others = append(others, sample)
+			} else {
+				fitted = append(fitted, sample)
+			}
 		}
-		fitted, others = append(fitted, own[:keep]...), append(others, own[keep:]...)
 	}
 	if len(others) == 0 || len(fitted) == 0 {
 		return source, nil

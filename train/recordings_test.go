@@ -8,6 +8,7 @@ import (
 
 	"gorgonia.org/tensor"
 
+	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/quantizers"
 	"github.com/go-qat/qat/train"
@@ -51,8 +52,28 @@ func TestRecordingsRunInOrder(t *testing.T) {
 	if len(steps) != 2*recordingSteps || steps[0]%recordingSteps != 0 {
 		t.Errorf("want two whole recordings held out, got the steps %v", steps)
 	}
+	one := ok(data.Recordings(ok(data.FromTensors([]tensor.Tensor{normal(rand.New(rand.NewPCG(1, 1)), 256, 1, 3)}, nil)),
+		train.PortsOf(stream).Inputs))
+	_, held = train.HoldOut(one)
+	steps = data.TimelineOf(held).Places
+	if len(steps) != 32 || !slices.Equal(steps[:4], []int{14, 15, 30, 31}) {
+		t.Errorf("want stretches from all over one recording held out, got the steps %v", steps)
+	}
 	_, err := train.Fit(t.Context(), quantized, &data.Set{Train: source}, train.Options{})
 	if !errors.Is(err, train.ErrStateful) {
 		t.Errorf("got error %v from training", err)
+	}
+}
+
+func TestRehearsalRunsAStatefulCellOnce(t *testing.T) {
+	m := ok(layers.Sequential(layers.Input(2, 3), &layers.LSTM{Recurrence: layers.Recurrence{Units: 4, Stateful: true}}))
+	cells := 0
+	for _, l := range ok(train.Rehearse(t.Context(), m, quantizers.Config{})).Layers {
+		if _, isCell := l.Op.(*integer.Recurrent); isCell {
+			cells++
+		}
+	}
+	if cells != 1 {
+		t.Errorf("got %d cells", cells)
 	}
 }

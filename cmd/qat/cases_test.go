@@ -23,7 +23,7 @@ func sharedCase(t *testing.T, name string) string { return oracle.Corpus(t, "../
 // trained is the result of qat train.
 type trained struct {
 	Accuracy, Recall, IoU, MSE float64
-	Float                      *trained
+	Float, Stream              *trained
 	Objective                  string
 	Helped                     bool `json:"training_helped"`
 	Fidelity                   struct {

@@ -119,7 +119,7 @@ func (f *dataFlags) use(c *console, m *model, work func(*data.Set) error) (err e
 	}
 	f.announce(c, m)
 	if ports.Stateful {
-		announceRecordings(c, cmp.Or(set.Train, set.Test))
+		announceRecordings(c, set)
 	}
 	if err = work(set); errors.Is(err, train.ErrNoLabels) {
 		err = fmt.Errorf("%w; %s", err, labelHint)

@@ -76,6 +76,7 @@ func (j *job) open(path string, float bool) (err error) {
 	if err := j.outputs.checkTarget(spelledOut(j.config).Target); err != nil {
 		return err
 	}
+	j.noteUnpairedStates()
 	return j.rehearseStreaming(j.cmd.Context())
 }
 
@@ -142,6 +143,9 @@ func (j *job) run(ctx context.Context, set *data.Set, e testSet, quantizes bool,
 		worse = before.Skill > train.ChanceSkill && after.Skill < before.Skill-train.ChanceSkill
 		maps.Copy(e.describe(object), metricsObject(after.Metrics))
 		object[key] = metricsObject(before.Metrics)
+		if err := j.scoreStream(ctx, e, object); err != nil {
+			return err
+		}
 	}
 	if quantizes {
 		samples := unseen(set, held, e.loss)

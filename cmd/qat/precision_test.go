@@ -48,8 +48,8 @@ func TestEachPartOfAnOutputIsKept(t *testing.T) {
 func TestACellStartsFromAStateBesideALargeOne(t *testing.T) {
 	model, data := sharedCase(t, "published/dtln_1.onnx"), sharedCase(t, "data/dtln.npz")
 	saved := filepath.Join(t.TempDir(), "model.keras")
-	// The cell and the sums of its gates share one format, which leaves the mask 18 dB.
-	if mask := runJob(t, "quantize", model, data, "-o", saved).Fidelity.Outputs[0]; mask.Error > 0.15 {
+	mask := runJob(t, "quantize", model, data, "-o", saved).Fidelity.Outputs[0]
+	if mask.Error > 0.1 { // a sound model's
 		t.Errorf("the mask has an error of %v", mask.Error)
 	}
 	portable, micro := must(keras.Load(saved)), quantizers.Config{Target: "micro"}

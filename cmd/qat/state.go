@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -74,9 +76,16 @@ func noteStateData(c *console, source data.Source, inputs []data.Field) {
 }
 
 // announceRecordings says how the data has been read for a model that keeps state.
-func announceRecordings(c *console, source data.Source) {
-	recordings := english.Plural(len(data.TimelineOf(source).Starts), "recording", "")
-	c.progressf("the model keeps state: %s steps in %s", countText(source.Len()), recordings)
+func announceRecordings(c *console, set *data.Set) {
+	text := func(source data.Source) string {
+		n := len(data.TimelineOf(source).Starts)
+		return fmt.Sprintf("%s steps in %s %s", countText(source.Len()), countText(n), english.PluralWord(n, "recording", ""))
+	}
+	line := text(cmp.Or(set.Train, set.Test))
+	if set.Train != nil && set.Test != nil {
+		line += ", and to test " + text(set.Test)
+	}
+	c.progressf("the model keeps state: %s", line)
 }
 
 // firstSteps returns the codes of the first n steps of the recordings behind a source.
@@ -90,4 +99,21 @@ func firstSteps(ctx context.Context, m *integer.Model, source data.Source, n int
 		indices[i] = i
 	}
 	return train.InputCodes(ctx, m, data.Subset(steps, indices))
+}
+
+// noteUnpairedStates points to --state if an output has the shape of a later input, and not of the first.
+func (j *job) noteUnpairedStates() {
+	ports := j.model.ports()
+	if ports.Stateful || len(ports.Outputs) < 2 {
+		return
+	}
+	for _, in := range ports.Inputs[1:] {
+		for _, out := range ports.Outputs {
+			if slices.Equal(in.Shape, out.Shape) && !slices.Equal(in.Shape, ports.Inputs[0].Shape) {
+				j.note("an output that is fed back into an input must have its format: if this model has such a pair, " +
+					"name it, as in --state " + nameText(in.Name+"="+out.Name))
+				return
+			}
+		}
+	}
 }

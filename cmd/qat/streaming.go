@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/dustin/go-humanize/english"
@@ -46,6 +47,8 @@ type timing struct {
 	Frames int   `json:"frames"`
 	Window int   `json:"window"`
 	Delays []int `json:"delays"`
+
+	Remembers string `json:"remembers,omitempty"`
 }
 
 // sentences returns the timing of a model in words.
@@ -59,7 +62,19 @@ func (t *timing) sentences(m *integer.Model) []string {
 				nameText(m.Outputs[i].Name), english.Plural(delay, "call", "")))
 		}
 	}
+	if t.Remembers != "" {
+		lines = append(lines, fmt.Sprintf("The layer %s sees what came before a window, which it never did in training: "+
+			"for a window's own integers, reset before its first frame.", nameText(t.Remembers)))
+	}
 	return lines
+}
+
+func (f *streamFlags) options() integer.StreamOptions {
+	options := integer.StreamOptions{Frames: f.frames}
+	if f.cmd.Flags().Changed("time-axis") {
+		options.Axis = &f.axis
+	}
+	return options
 }
 
 // apply returns the model with its integers streaming, and their timing. Without --streaming it returns m and nil.
@@ -67,11 +82,7 @@ func (f *streamFlags) apply(m *model) (*model, *timing, error) {
 	if !f.on {
 		return m, nil, nil
 	}
-	options := integer.StreamOptions{Frames: f.frames}
-	if f.cmd.Flags().Changed("time-axis") {
-		options.Axis = &f.axis
-	}
-	frozen, t, err := m.frozen.Streaming(options)
+	frozen, t, err := m.frozen.Streaming(f.options())
 	if err == nil && f.budget != (budget.Limits{}) {
 		err = f.budget.Hold(frozen)
 	}
@@ -97,7 +108,33 @@ func (j *job) rehearseStreaming(ctx context.Context) (err error) {
 	} else if err := m.freeze(); err != nil {
 		return err
 	}
+	f.budget.RAM = j.budget.RAM // the flash depends on widths that are still to be chosen
 	_, _, err = f.apply(&m)
 	f.budget, j.budget.RAM = j.budget, 0
 	return err
+}
+
+// scoreStream scores the streaming model with no reset between the samples, if that changes its answers.
+func (j *job) scoreStream(ctx context.Context, e testSet, object map[string]any) error {
+	f := &j.outputs.streaming
+	if !f.on || !j.leads() {
+		return nil
+	}
+	_, t, err := j.model.frozen.Streaming(f.options())
+	if err != nil || t.Remembers == "" {
+		return err
+	}
+	p, err := train.NewStreamPredictor(j.model.frozen, f.options())
+	if err != nil {
+		return err
+	}
+	a, err := p.Assess(ctx, e.source, e.loss)
+	if errors.Is(err, train.ErrNoLabels) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	j.resultf("stream:  %s on the same samples, one after another with no reset", metricsText(a.Metrics))
+	object["stream"] = metricsObject(a.Metrics)
+	return nil
 }

@@ -511,6 +511,7 @@ def constants():
     else:
         outputs += [ops.space_to_depth(image, 2), ops.take(x, np.int32([3, 0, -1]), 2), ops.take(x, 1, 1)]
         outputs += [ops.logsumexp(x, 1), ops.prod(ops.sigmoid(x) + 0.5, 2), ops.matmul(table.T, x)]
+        outputs += [ops.hypot(x[:, :2], x[:, 2:])]
     return keras.Model([x, heads], outputs)
 
 

@@ -15,6 +15,7 @@ import (
 //     or of those that [Grouped] has marked.
 //   - If they have one more axis in front, each is a recording, with its steps on that axis.
 //     The targets then have that axis too, or are for the last step.
+//   - So it is if their first axis is a multiple of the inputs'. That axis is cut into the steps.
 //
 // The source may also have data for the states, which is not read.
 func Recordings(s Source, inputs []Field) (Source, error) {
@@ -31,16 +32,34 @@ func Recordings(s Source, inputs []Field) (Source, error) {
 		if len(f.Shape) == 0 || InRecordings(s) {
 			continue
 		}
-		whole := slices.Clone(inputs)
-		for i, in := range whole {
-			whole[i] = Field{Name: in.Name, Shape: append([]int{f.Shape[0]}, in.Shape...)}
-		}
-		stacked, unfit := Match(s, whole)
-		if unfit == nil && slices.ContainsFunc(whole, func(in Field) bool { return shapes.Alike(in.Shape, f.Shape) }) {
-			return unstack(stacked, inputs, f.Shape[0])
+		for _, rows := range slices.Concat([]int{1}, inputs[0].Shape[:min(len(inputs[0].Shape), 1)]) {
+			whole := recordingFields(inputs, f.Shape[0], rows)
+			if !slices.ContainsFunc(whole, func(in Field) bool { return shapes.Alike(in.Shape, f.Shape) }) {
+				continue
+			}
+			stacked, unfit := Match(s, whole)
+			if unfit == nil {
+				return unstack(stacked, inputs, f.Shape[0]/rows, rows)
+			}
 		}
 	}
-	return nil, fmt.Errorf("%w; a sample is one step, or a recording with its steps on one more axis in front", err)
+	return nil, fmt.Errorf("%w; a sample is one step, or a recording with a whole number of steps on its first axis", err)
+}
+
+// recordingFields returns the inputs for a recording of a length, of which each step takes so many rows.
+// It returns nil if they have no such form.
+func recordingFields(inputs []Field, length, rows int) (whole []Field) {
+	for _, in := range inputs {
+		row := in.Shape
+		if rows != 1 {
+			if len(row) == 0 || row[0] != rows || rows == 0 || length%rows != 0 {
+				return nil
+			}
+			row = row[1:]
+		}
+		whole = append(whole, Field{Name: in.Name, Shape: append([]int{length}, row...)})
+	}
+	return whole
 }
 
 // withoutStates leaves out the inputs of s that are numbered beyond the wanted ones, if the

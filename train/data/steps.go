@@ -8,8 +8,8 @@ import (
 	"github.com/go-qat/qat/internal/shapes"
 )
 
-// unstack returns each sample of a source as a recording of so many steps.
-func unstack(stacked Source, inputs []Field, length int) (Source, error) {
+// unstack returns each sample of a source as a recording of so many steps, which have so many of its rows each.
+func unstack(stacked Source, inputs []Field, length, rows int) (Source, error) {
 	whole, targets := stacked.Fields()
 	s := &steps{stacked: stacked, inputs: inputs, targets: slices.Clone(targets), length: length, held: -1}
 	s.x, s.y = Buffers(whole, 1), Buffers(targets, 1)
@@ -19,8 +19,12 @@ func unstack(stacked Source, inputs []Field, length int) (Source, error) {
 	}
 	stepwise := 0
 	for i, f := range targets {
-		if len(f.Shape) > 0 && f.Shape[0] == length {
+		switch {
+		case len(f.Shape) > 0 && f.Shape[0] == length:
 			s.targets[i].Shape = f.Shape[1:]
+			stepwise++
+		case len(f.Shape) > 0 && f.Shape[0] == length*rows:
+			s.targets[i].Shape = append([]int{rows}, f.Shape[1:]...)
 			stepwise++
 		}
 	}

@@ -67,6 +67,14 @@ func (b *Builder) Pow(x, y Value) Value {
 	return b.Power(b.stretched(x, exponent.Shape), float64(exponent.Values[0]))
 }
 
+// The magnitude of a complex number is spelled with squares, which even 16 bits cannot hold.
+type (
+	// A sumOfSquares is p² + q².
+	sumOfSquares struct{ p, q Value }
+	// A rootOf is √x.
+	rootOf struct{ x Value }
+)
+
 // Power raises x, which may be a constant, to a power.
 func (b *Builder) Power(x Value, exponent float64) Value {
 	if x.Constant != nil {
@@ -74,6 +82,11 @@ func (b *Builder) Power(x Value, exponent float64) Value {
 	}
 	if exponent == 1 {
 		return x
+	}
+	if legs, ok := x.fact.(sumOfSquares); ok && exponent == 0.5 {
+		y := b.pair(operation("Hypot", nil), legs.p, legs.q)
+		y.positive, y.fact = true, rootOf{x}
+		return y
 	}
 	return b.powerOf(x, exponent, func() Value {
 		class := map[float64]string{2: "Square", 0.5: "Sqrt", -0.5: "Rsqrt"}[exponent]
@@ -91,6 +104,9 @@ func (b *Builder) Power(x Value, exponent float64) Value {
 
 // powerOf returns a power of x, with what is known of it. Compute adds its layer, if it needs one.
 func (b *Builder) powerOf(x Value, exponent float64, compute func() Value) Value {
+	if root, ok := x.fact.(rootOf); ok && exponent == 2 {
+		return root.x
+	}
 	f := x.asFormula()
 	if exponent == 2 && f.function == "Sqrt" && f.scale == 1 && f.offset == 0 {
 		return x.heldBy(f.source) // as in the power of a spectrum

@@ -103,10 +103,15 @@ func (b *Builder) same(p, q Value) bool {
 		b.layout(p, q.last).tensor == q.tensor
 }
 
-// factOfPair returns what is known of an operation on two tensors, if that is part of a norm.
+// factOfPair returns what is known of an operation on two tensors, if that is part of a norm or a magnitude.
 func (b *Builder) factOfPair(op Binary, p, q Value) any {
 	if m, ok := q.fact.(meanOf); ok && op == Sub && b.same(p, m.x) {
 		return centred(m)
+	}
+	first, pSquared := p.fact.(squareOf)
+	second, qSquared := q.fact.(squareOf)
+	if op == Add && pSquared && qSquared {
+		return sumOfSquares{first.x, second.x}
 	}
 	for _, pair := range [][2]Value{{p, q}, {q, p}} {
 		s, ok := pair[1].fact.(*spread)

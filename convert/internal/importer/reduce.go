@@ -59,6 +59,9 @@ func (b *Builder) reduce(op Reduction, x Value, axes []int, keep bool) Value {
 	if keep {
 		shape = kept
 	}
+	if shapes.Size(kept) == shapes.Size(x.shape) {
+		return b.view(x, shape, x.unbatched)
+	}
 	// The last axis of a sequence is more often its features than its steps.
 	if op != Product && b.arePixels(x, axes) && (len(axes) > 1 || x.last != b.ChannelsLast) {
 		p := &layers.GlobalMaxPooling2D{KeepDims: keep}

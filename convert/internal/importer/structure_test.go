@@ -27,6 +27,7 @@ func TestSpelledLayersAreOne(t *testing.T) {
 		"frameworks/torch_lstm.script.onnx":        {"LSTM": 1, "Permute": 0},
 		"frameworks/keras_unet_kaggle.onnx":        {"Permute": 0},
 		"published/ultraface_rfb.onnx":             {"Permute": 1},
+		"published/silero_vad.onnx":                {"ops.Hypot": 1, "ops.Square": 0, "ops.Mean": 0},
 		"published/seeed_yolov5.tflite":            {"Permute": 3}, // at the end of each head
 		"published/fastestdet.onnx":                {"Permute": 2}, // its channel shuffles are slices
 	} {

@@ -29,6 +29,12 @@ def norms(case: Callable, weights: Callable) -> None:
             length: list[Step] = [("Identity", [...], {}), ("ReduceL2", [...], mean), ("Clip", [..., F(floor)], {})]
             case(*length, ("Expand", [..., [1, 4, 5, 6]], {}), ("Div", ["0", ...], {}), opset=13, last=last)
     for last in (False, True):
+        for other in (("Relu", [...], {}), ("ReduceMax", [...], {"axes": [2]})):  # with zeros, and broadcast
+            power: list[Step] = [("Identity", [...], {}), other, ("Mul", ["1", "1"], {}), ("Pow", ["0", F(2)], {})]
+            power += [("Add", ["2", ...], {})]
+            root, turn = ("Sqrt", [...], {}), ("Transpose", [...], {"perm": [0, 1, 3, 2]})
+            for end in ([root], [turn, root], [root, ("Pow", [..., F(2)], {})], [root, turn, ("Pow", [..., F(2)], {})]):
+                case(*power, *end, opset=13, last=last)
         for axis in (1, 2, 3):
             shape = (4, 5, 6)[axis - 1 :]
             case(("LayerNormalization", [..., weights(*shape), weights(*shape)], {"axis": axis}), last=last)
