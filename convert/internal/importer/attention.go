@@ -58,18 +58,24 @@ func (b *Builder) scoringOf(x Value) (s scoring, ok bool) {
 // Product multiplies two operands as NumPy's matmul does. One may be a constant.
 func (b *Builder) Product(p, q Value) Value {
 	switch {
+	case b.err != nil:
+		return Placeholder()
 	case p.Computed() && isStack(q.Constant):
-		return b.Product(p, b.lift(q.Constant, p))
+		return b.Product(p, b.lift(q.Constant, b.Rank(p), p))
 	case q.Computed() && isStack(p.Constant):
-		return b.Product(b.lift(p.Constant, q), q)
+		return b.Product(b.lift(p.Constant, b.Rank(q), q), q)
 	case p.Computed() && !q.Computed():
 		return b.MatMul(p, q.Constant)
 	case !q.Computed():
-		b.Fail("want an operand that depends on the model's inputs")
-		return Placeholder()
-	case min(b.Rank(p), b.Rank(q)) < 2:
-		b.Fail("want matrices, got shapes %s and %s", b.shapeText(p), b.shapeText(q))
+		return b.productOfConstants(p.Constant, q.Constant)
+	case min(b.Rank(p), b.Rank(q)) == 0:
+		b.Fail("want vectors or matrices, got shapes %s and %s", b.shapeText(p), b.shapeText(q))
 		return q
+	case b.Rank(q) == 1: // a column
+		y := b.Product(p, b.Reshape(q, append(b.Shape(q), 1)))
+		return b.without(y, 1)
+	case b.Rank(p) == 1: // a row
+		return b.without(b.Product(b.raised(p, 2), q), 2)
 	case !p.Computed():
 		return b.Swap(b.MatMul(b.Swap(q), b.Swap(p).Constant))
 	}
@@ -90,6 +96,15 @@ func (b *Builder) Product(p, q Value) Value {
 		return p
 	}
 	return b.view(b.multiplyStacks(left, right), shape, p.unbatched)
+}
+
+// without returns x less an axis of length 1, which is counted from the end.
+func (b *Builder) without(x Value, fromEnd int) Value {
+	shape := b.Shape(x)
+	if b.err != nil {
+		return x
+	}
+	return b.Reshape(x, slices.Delete(shape, len(shape)-fromEnd, len(shape)-fromEnd+1))
 }
 
 // isStack reports whether c, which may be nil, has several matrices.

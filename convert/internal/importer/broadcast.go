@@ -90,9 +90,9 @@ func (b *Builder) Tile(x Value, repeats []int) Value {
 	return x
 }
 
-// lift returns a constant as a tensor, for a layer that takes no other operands. It will be joined with x.
-func (b *Builder) lift(c *Constant, x Value) Value {
-	y := Value{shape: Raise(c.Shape, b.Rank(x)), unbatched: true}
+// lift returns a constant as a tensor of at least some rank, which has a sample for each of x.
+func (b *Builder) lift(c *Constant, rank int, x Value) Value {
+	y := Value{shape: Raise(c.Shape, max(rank, 1)), unbatched: true}
 	switch {
 	case y.shape[0] == 1:
 		y = Value{shape: y.shape[1:]}
@@ -159,7 +159,12 @@ func (b *Builder) PadWith(x Value, margins [][2]int, fill float32) Value {
 			inside = b.fold(Mul, inside, own)
 		}
 	}
-	return b.Combine(Add, y, b.Select(Value{Constant: inside}, Value{Constant: Scalar(0)}, Value{Constant: Scalar(fill)}))
+	margin := Value{Constant: Scalar(fill)}
+	y = b.Combine(Add, y, b.Select(Value{Constant: inside}, Value{Constant: Scalar(0)}, margin))
+	if hides(margin) {
+		y.fact = sunk{x, margins}
+	}
+	return y
 }
 
 // DepthToSpace spreads the channels of each pixel over a square of some size. With

@@ -43,6 +43,7 @@ type Builder struct {
 	names   map[string]int               // how often each was asked for
 	title   string                       // of the node being read
 	fresh   map[layers.Layer]bool        // that node's layers, which may still be renamed
+	pending *evaluation                  // of that node, if it works on constants
 	spent   int
 	err     error
 

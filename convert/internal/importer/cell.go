@@ -72,7 +72,7 @@ func (b *Builder) Apart(x Value) Value { return b.apply(scalarRescaling(1, 0), x
 // state returns an initial state as a tensor.
 func (b *Builder) state(x, state Value, units int) Value {
 	if state.Constant != nil {
-		state = b.lift(b.Expand(state, []int{1, units}).Constant, x)
+		state = b.lift(b.Expand(state, []int{1, units}).Constant, 2, x)
 	}
 	return b.first(b.Reshape(state, []int{b.Batch, units}))
 }

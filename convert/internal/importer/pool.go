@@ -41,8 +41,37 @@ func (b *Builder) slidePool(x Value, p Pool) (s slide, stated [2][2]int, shape [
 	return s, stated, b.outputShape(s, b.channels(x))
 }
 
+// A sunk is the fact that a value is x with margins of a number that is never the largest, such as −∞.
+type sunk struct {
+	x       Value
+	margins [][2]int
+}
+
+// absorbPadding makes such margins the pool's own padding, since no quantizer could hold them.
+func (b *Builder) absorbPadding(x Value, p Pool) (Value, Pool) {
+	s, ok := x.fact.(sunk)
+	padded := p.Same != 0 || p.Ceil || slices.ContainsFunc(p.Pads, func(n int) bool { return n != 0 })
+	if !ok || padded || s.x.unbatched || len(s.margins) != len(p.Size)+2 {
+		return x, p
+	}
+	channels, pixels := splitChannels(b, s.margins[1:])
+	absorbed := p
+	absorbed.Pads = make([]int, 2*len(pixels))
+	for i, pair := range pixels {
+		if min(pair[0], pair[1]) < 0 || max(pair[0], pair[1]) >= p.Size[i] {
+			return x, p
+		}
+		absorbed.Pads[i], absorbed.Pads[len(pixels)+i] = pair[0], pair[1]
+	}
+	if channels != [2]int{} || s.margins[0] != [2]int{} {
+		return x, p
+	}
+	return s.x, absorbed
+}
+
 // MaxPool returns the largest element in each window.
 func (b *Builder) MaxPool(x Value, p Pool) Value {
+	x, p = b.absorbPadding(x, p)
 	if x.isVolume() {
 		return b.poolVolume(Max, x, p)
 	}

@@ -68,35 +68,41 @@ func softmax(apply func(b *importer.Builder, x value, axis int) value) operator 
 
 func (r *reader) gemm() value {
 	r.irrelevant("broadcast")
-	x, w, c := r.tensor(0), r.numbers(1), new(importer.Constant)
-	adds := r.values[r.name(2)].Computed()
-	if !adds {
-		c = r.numbers(2)
+	matrix := func(i int, flag string) value {
+		x, transposed := r.operand(i), r.flag(flag, 0)
+		if r.Rank(x) != 2 && (transposed || i > 0) {
+			return r.refused("want matrices, got shape %s", importer.Text(r.Shape(x)))
+		}
+		if transposed {
+			return r.Swap(x)
+		}
+		return x
 	}
-	transposed := r.flag("transA", 0)
-	if transposed && r.Rank(x) != 2 || len(w.Shape) != 2 || len(c.Shape) > 2 {
-		return r.refused("want matrices, got shapes %s, %v and %v", importer.Text(r.Shape(x)), w.Shape, c.Shape)
+	x, w, c := matrix(0, "transA"), matrix(1, "transB"), value{Constant: new(importer.Constant)}
+	alpha, beta := float64(r.float("alpha", 1)), float64(r.float("beta", 1))
+	if r.name(2) != "" {
+		c = r.Scale(r.operand(2), beta, 0)
 	}
-	if transposed {
-		x = r.Transpose(x, []int{1, 0})
+	if r.Err() != nil {
+		return importer.Placeholder()
 	}
-	if r.flag("transB", 0) {
-		w = r.Reorder(w, 1, 0)
+	if w.Constant != nil && alpha != 1 {
+		w, alpha = r.Scale(w, alpha, 0), 1
 	}
-	alpha, beta, units := r.float("alpha", 1), r.float("beta", 1), w.Shape[1]
-	w = w.Map(func(v float32) float32 { return alpha * v })
-	if adds {
-		return r.Combine(importer.Add, r.Dense(x, w, nil), r.Scale(r.tensor(2), float64(beta), 0))
+	// Usually it is one dense layer, whose bias is a row.
+	units, row := r.Shape(w)[1], importer.Raise(r.Shape(c), 2)
+	isRow := len(row) == 2 && row[0] == 1 && (row[1] == 1 || row[1] == units)
+	if x.Computed() && w.Constant != nil && c.Constant != nil && isRow {
+		if r.name(2) == "" || !r.Spend(units) {
+			return r.Dense(x, w.Constant, nil)
+		}
+		return r.Dense(x, w.Constant, c.Constant.Broadcast([]int{1, units}))
 	}
-	if c.Values == nil {
-		return r.Dense(x, w, nil)
+	y := r.Scale(r.Result(r.Product(x, w)), alpha, 0)
+	if r.name(2) == "" {
+		return y
 	}
-	shape := importer.Raise(c.Shape, 2)
-	if shape[0] != 1 || shape[1] != 1 && shape[1] != units {
-		return r.refused("want the same %d biases for each row, got shape %v", units, c.Shape)
-	}
-	r.Spend(units)
-	return r.Dense(x, w, c.Map(func(v float32) float32 { return beta * v }).Broadcast([]int{1, units}))
+	return r.Combine(importer.Add, y, c)
 }
 
 func (r *reader) dropout() value {

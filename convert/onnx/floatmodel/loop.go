@@ -140,7 +140,7 @@ func (r *reader) scan() value {
 			r.Fail("want 0 for its %s", name)
 		}
 	}
-	x, backwards := r.tensor(n), slices.Contains(r.ints("scan_input_directions"), 1)
+	x, backwards := r.operand(n), slices.Contains(r.ints("scan_input_directions"), 1)
 	steps := append(r.Shape(x), 0)[0]
 	l.Set(sequence, x)
 	take := importer.LoopNode[string]{Inputs: []string{sequence, position}, Outputs: l.inputs[n:], Gathers: true}

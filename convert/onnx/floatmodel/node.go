@@ -28,6 +28,7 @@ func (r *reader) read(m *step) {
 		attributes: map[string]wire.Message{}, unread: map[string]bool{},
 	}
 	r.Begin(cmp.Or(m.Text(wire.NodeName), strings.ToLower(r.op)))
+	defer r.End()
 	for a := range m.All(wire.NodeAttribute) {
 		name := a.Text(wire.AttributeName)
 		if r.unread[name] {
@@ -61,7 +62,7 @@ func (r *reader) read(m *step) {
 
 func (r *reader) define(name string, y value) {
 	if name != "" && r.Err() == nil {
-		r.values[name] = r.Result(y)
+		r.values[name] = r.Evaluate(r.Result(y))
 	}
 }
 
@@ -110,13 +111,16 @@ func (r *reader) operand(i int) value {
 	return value{Constant: r.constant(i)}
 }
 
-// tensor returns the node's i-th input, which must depend on the model's.
+// tensor returns the node's i-th input, which must depend on the model's unless none of them does.
 func (r *reader) tensor(i int) value {
 	x := r.values[r.use(i)]
-	if !x.Computed() {
+	switch {
+	case x.Computed():
+		return x
+	case r.name(i) == "" || slices.ContainsFunc(r.inputs, func(name string) bool { return r.values[name].Computed() }):
 		return r.refused("want an operand %d that depends on the model's inputs", i)
 	}
-	return x
+	return r.StandIn(r.constant(i))
 }
 
 // constant returns the node's i-th input, which has no values if it is absent.

@@ -137,16 +137,20 @@ func (r *reader) build(file importer.File, inputs [][]int) (*layers.Model, error
 			return nil, r.advise(err, func(other *step) bool { return other == s })
 		}
 	}
+	var outputs []value
 	for _, name := range r.outputNames {
 		r.node = node{inputs: []string{name}}
-		r.Begin(name)
-		r.Output(r.Identity(r.tensor(0)))
+		outputs = append(outputs, r.operand(0))
 		if r.truncated[name] {
 			r.Fail(noRounding)
 		}
 		if err := r.Err(); err != nil {
 			return nil, fmt.Errorf("output %q: %w", name, err)
 		}
+	}
+	for i, y := range r.Lifted(outputs) {
+		r.Begin(r.outputNames[i])
+		r.Output(r.Identity(y))
 	}
 	return r.Build()
 }

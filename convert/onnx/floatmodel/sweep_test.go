@@ -28,6 +28,7 @@ import (
 
 var (
 	listRefusals = flag.Bool("refusals", false, "log why each file is refused")
+	chains       = flag.Int("chains", 200, "random chains of operators to read")
 	damage       = flag.Int("damage", 50, "damaged copies to read of each file that is saved and quantized")
 )
 
@@ -174,13 +175,26 @@ func checkAdditionsAreRefused(t *testing.T, name string, file []byte) {
 
 func TestEveryAttribute(t *testing.T) {
 	dir := t.TempDir()
-	oracle.Python(t, oracle.Runtimes, "testdata/sweep.py", dir)
+	oracle.Python(t, oracle.Runtimes, "testdata/sweep.py", dir, fmt.Sprint(*chains))
 	// Short sums in float32 depend on their order, and curves on their approximation.
 	const tolerance = 2e-5
 	reasons := []string{"runtimes differ", "in inference", "antialias", "a size of 1"}
 	models := checkFolder(t, dir, tolerance, append(reasons, mixesSamples...))
 	if len(models) < 3300 {
 		t.Errorf("want at least 3,300 files read, got %d", len(models))
+	}
+
+	for _, path := range must(filepath.Glob(filepath.Join(dir, "constants-*.onnx"))) {
+		name := strings.TrimSuffix(filepath.Base(path), ".onnx")
+		if models[name] == nil {
+			t.Errorf("%s is refused", name)
+			continue
+		}
+		for _, b := range plans.Float(models[name]).Blocks {
+			if _, offset := b.Affine(0); offset < -1e9 {
+				t.Errorf("%s: %s adds %g, which no quantizer holds", name, b.Name(), offset)
+			}
+		}
 	}
 
 	// What is read can be saved and quantized. Every tenth model is quick to try.

@@ -23,6 +23,8 @@ type reader struct {
 	values    map[*dataflow.Value]value
 	truncated map[*dataflow.Value]bool  // indices that still have their fractions
 	dealt     map[*dataflow.Value][]int // the blocks of pixels that the file has dealt out to a batch
+
+	ofConstants bool // no operand of the node being read is computed
 }
 
 // Read returns the model in a file with float32 activations, and weights of
@@ -44,7 +46,10 @@ func Read(data []byte, options ...Options) (*layers.Model, error) {
 		return nil, err
 	}
 	b := importer.New(importer.File{Name: g.Name, Bytes: len(data), Batch: 1, ChannelsLast: true})
-	r := &reader{b, g, map[*dataflow.Value]value{}, map[*dataflow.Value]bool{}, map[*dataflow.Value][]int{}}
+	r := &reader{
+		Builder: b, graph: g,
+		values: map[tensor]value{}, truncated: map[tensor]bool{}, dealt: map[tensor][]int{},
+	}
 	for _, v := range g.Inputs {
 		r.values[v] = r.Input(v.Name, v.Shape)
 	}
@@ -66,6 +71,9 @@ func Read(data []byte, options ...Options) (*layers.Model, error) {
 			return nil, advise(err, g, func(other *dataflow.Node) bool { return other == n })
 		}
 	}
+	r.Begin("")
+	r.ofConstants = false
+	var outputs []value
 	for _, v := range g.Outputs {
 		if r.truncated[v] {
 			r.Fail("output %q: cannot round to whole numbers", v.Name)
@@ -73,7 +81,13 @@ func Read(data []byte, options ...Options) (*layers.Model, error) {
 		if r.dealt[v] != nil {
 			r.Fail("output %q: %s", v.Name, onlyDilation)
 		}
-		r.Output(r.tensor(v))
+		outputs = append(outputs, r.operand(v))
+	}
+	for i, y := range r.Lifted(outputs) {
+		if !outputs[i].Computed() && r.Err() == nil {
+			y = r.Named(g.Outputs[i].Name, y)
+		}
+		r.Output(y)
 	}
 	for i, s := range g.States {
 		keep[i](r.tensor(s.Output))
@@ -173,6 +187,8 @@ func (r *reader) read(n *dataflow.Node) {
 		return
 	}
 	r.Begin("")
+	defer r.End()
+	r.ofConstants = !slices.ContainsFunc(n.Inputs, func(v tensor) bool { return r.values[v].Computed() })
 	y := op.read(r, n)
 	if name, ok := fused[n.Activation]; ok {
 		y = r.Activation(name, r.computed(y))

@@ -19,7 +19,7 @@ func (r *reader) define(v *dataflow.Value, y value) {
 	} else if v.Loose() {
 		r.OK(v.Settle(r.Shape(y)))
 	}
-	y = r.Reshape(y, v.Shape)
+	y = r.Reshape(r.Evaluate(y), v.Shape)
 	switch {
 	case r.Err() != nil:
 	case y.Constant != nil:
@@ -83,15 +83,18 @@ func (r *reader) decode(v *dataflow.Value) value {
 	return value{Constant: c}
 }
 
-// tensor returns the value of v, which must depend on the model's inputs.
+// tensor returns the value of v, which must depend on the model's inputs unless no operand of the node does.
 func (r *reader) tensor(v *dataflow.Value) value { return r.computed(r.operand(v)) }
 
 func (r *reader) computed(x value) value {
-	if !x.Computed() {
-		r.Fail("want an operand that depends on the model's inputs")
-		return importer.Placeholder()
+	switch {
+	case x.Computed():
+		return x
+	case r.ofConstants:
+		return r.StandIn(x.Constant)
 	}
-	return x
+	r.Fail("want an operand that depends on the model's inputs")
+	return importer.Placeholder()
 }
 
 // constant returns the value of v, which has no elements if v is nil.

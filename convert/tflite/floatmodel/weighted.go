@@ -87,6 +87,9 @@ func (r *reader) spread(n *dataflow.Node, input, weights *dataflow.Value) value 
 func (r *reader) matrix(v *dataflow.Value) *importer.Constant { return r.Reorder(r.constant(v), 1, 0) }
 
 func (r *reader) dense(n *dataflow.Node) value {
+	if r.values[n.Inputs[1]].Computed() || r.values[n.Input(2)].Computed() {
+		return r.denseOfTensors(n)
+	}
 	x, w := r.tensor(n.Inputs[0]), r.matrix(n.Inputs[1])
 	if r.Err() != nil {
 		return x
@@ -100,6 +103,24 @@ func (r *reader) dense(n *dataflow.Node) value {
 		}
 	}
 	return r.Dense(r.Reshape(x, rows), w, r.constant(n.Input(2)).Values)
+}
+
+// denseOfTensors reads a FULLY_CONNECTED whose weights or bias are computed, as the converter writes a matmul.
+func (r *reader) denseOfTensors(n *dataflow.Node) value {
+	in, weights := n.Inputs[0], n.Inputs[1]
+	if len(weights.Shape) != 2 {
+		r.Fail("want a matrix of weights, got shape %v", weights.Shape)
+		return importer.Placeholder()
+	}
+	rows := []int{in.Size() / weights.Shape[1], weights.Shape[1]}
+	if n.KeepDims {
+		rows = in.Shape
+	}
+	y := r.Result(r.Product(r.Reshape(r.operand(in), rows), r.Swap(r.operand(weights))))
+	if n.Input(2) == nil {
+		return y
+	}
+	return r.Combine(importer.Add, y, r.operand(n.Input(2)))
 }
 
 func (r *reader) lstm(n *dataflow.Node) value {

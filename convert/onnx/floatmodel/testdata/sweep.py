@@ -1,13 +1,15 @@
-"""sweep.py DIR writes a small model for each setting of each operator as NAME.onnx, and what ONNX Runtime computes as NAME.npz.
+"""sweep.py DIR CHAINS writes a small model for each setting of each operator as NAME.onnx, and what ONNX Runtime computes as NAME.npz.
 
-A name is OPERATOR-NUMBER-BATCH. Settings that ONNX Runtime refuses are left out.
+It adds so many random chains of operators. A name is OPERATOR-NUMBER-BATCH. Settings that ONNX Runtime refuses are left out.
 With an open batch, the arrays whose names begin with alone_ are for a batch of 1.
 """
 
 import contextlib
+import functools
 import itertools
 import sys
 
+import chains
 import numpy as np
 import onnx
 import onnxruntime
@@ -36,11 +38,12 @@ def some(all_, n):
     return [all_[i] for i in rng.permutation(len(all_))[:n]]
 
 
-def case(*steps, shape=IMAGE, opset=19, batches=("open",), last=False):
+def case(*steps, shape=IMAGE, opset=19, batches=("open",), last=False, also=(), kind=None):
     """Each step is an operator, its operands and its attributes.
 
     Among the operands, ... is the step before, a number in a string is that step, and "x" is the input.
-    With last, a pool comes first, which leaves the reader with channels last.
+    With last, a pool comes first, which leaves the reader with channels last. Also names more outputs,
+    and a kind takes the place of the operator in the name.
     """
     nodes, constants, previous = [], [], "x"
     if last:
@@ -57,6 +60,7 @@ def case(*steps, shape=IMAGE, opset=19, batches=("open",), last=False):
         outputs = [str(i), *(f"{i}_{j}" for j in range(1, attributes.pop("outputs", 1)))]
         nodes.append(helper.make_node(op, names, outputs, **attributes))
         previous = str(i)
+    outputs += also
     for batch in batches:
         port = helper.make_tensor_value_info("x", 1, [batch, *shape])
         graph = helper.make_graph(nodes, "sweep", [port], [helper.make_tensor_value_info(name, 1, None) for name in outputs], constants)
@@ -70,7 +74,7 @@ def case(*steps, shape=IMAGE, opset=19, batches=("open",), last=False):
         except Exception:  # noqa: BLE001, S112 - its errors have no common class
             continue
         if all(y.size for y in results):
-            name = f"{sys.argv[1]}/{steps[0][0]}-{next(counter)}-{batch}"
+            name = f"{sys.argv[1]}/{kind or steps[0][0]}-{next(counter)}-{batch}"
             onnx.save(model, name + ".onnx")
             arrays = {"x0": x} | {f"y{i}": y for i, y in enumerate(results)}
             if batch == "open":
@@ -189,8 +193,44 @@ def arithmetic():
         case(("Dropout", [..., np.float32(0.5), np.bool_(training)], {"seed": 1}))
 
 
+def constants():
+    """Operators that must be worked out on constants, and constants in the place of tensors."""
+    known = functools.partial(case, kind="constants")
+    table, same = weights(1, *IMAGE), {"pads": [1] * 4}
+    for op, operands, attributes in (
+        *((op, [], {}) for op in ("Sigmoid", "Tanh", "Erf", "Softmax", "LeakyRelu", "HardSwish", "GlobalAveragePool")),
+        ("Conv", [weights(4, 4, 3, 3), weights(4)], same),
+        ("MaxPool", [], {"kernel_shape": [3, 3], **same}),
+        ("LayerNormalization", [weights(6), weights(6)], {}),
+        ("MatMul", [weights(6, 6)], {}),
+        ("MatMul", [weights(4, 6, 6)], {}),
+        ("Pad", [[0, 0, 1, -1, 0, 0, -1, 1]], {}),
+    ):
+        known((op, [table, *operands], attributes), ("Sub", [..., "x"], {}), batches=ANY_BATCH)
+    for mode in ("nearest", "linear", "cubic"):
+        known(("Resize", [weights(1, 4, 3, 3), "", "", [1, *IMAGE]], {"mode": mode}), ("Add", ["x", ...], {}), batches=ANY_BATCH)
+    known(("Gemm", [weights(5, 2), weights(6, 2), weights(6)], {"transB": 1, "alpha": 2.0}), ("Mul", ["x", ...], {}), batches=ANY_BATCH)
+    for shape in ((5,), (2, 5), (4, 2, 5), (1, 1, 2, 5)):
+        known(("MatMul", [weights(*shape), ...], {}), batches=ANY_BATCH, last=True)
+    for settings in grid(transA=(0, 1), transB=(0, 1), alpha=[0.5], beta=[-2.0]):
+        for operands in ([weights(3, 3), ..., weights(3)], [..., ..., weights(3, 1)], [weights(3, 3), weights(3, 3), ...]):
+            known(("Reshape", [..., [3, 3]], {}), ("Gemm", operands, settings), shape=(9,), batches=[1])
+    for anchors in (weights(1, 7, 4), weights(7, 4), weights(3), np.float32(2)):
+        known(("Identity", [anchors], {}), ("Relu", ["x"], {}), also=["0"], batches=[1])
+    for margins in ([0, 0, 1, 1, 0, 0, 1, 1], [0, 0, 0, 0, 0, 0, 1, 2]):  # as timm pads a pool
+        known(("Pad", [..., margins, np.float32(-np.inf)], {}), ("MaxPool", [...], {"kernel_shape": [3, 3], "strides": [2, 2]}))
+
+
+def random_chains(count):
+    for _ in range(count):
+        shape = [int(n) for n in rng.choice([1, 2, 3, 4, 6], rng.integers(2, 5))]
+        case(*chains.steps(rng, [1, *shape]), shape=shape, batches=[1], last=len(shape) < 4 and rng.random() < 0.5)
+
+
 windows()
 resizes()
 axes()
 arithmetic()
 spelled.write(case, weights, rng)
+constants()
+random_chains(int(sys.argv[2]))

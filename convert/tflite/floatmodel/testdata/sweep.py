@@ -288,9 +288,44 @@ def float_only():
     chain("DENSIFY", sparse)
 
 
+def constants():
+    """Operators that must be worked out on constants, and constants in the place of tensors."""
+    table = Shaped("constant", *IMAGE)
+    window = {"strideH": 1, "strideW": 1}
+    for name, operands, options_table, options in (
+        ("LOGISTIC", [table], None, {}),
+        ("SOFTMAX", [table], "SoftmaxOptions", {"beta": 2}),
+        ("ADD", [table, table], "AddOptions", {"fusedActivationFunction": 1}),
+        ("PAD", [Shaped("constant", 1, 4, 4, 4), [[0, 0], [1, 0], [1, 1], [0, 0]]], None, {}),
+        ("RESIZE_BILINEAR", [Shaped("constant", 1, 3, 3, 4), IMAGE[1:3]], "ResizeBilinearOptions", {"alignCorners": True}),
+        ("RESIZE_NEAREST_NEIGHBOR", [Shaped("constant", 1, 3, 3, 4), IMAGE[1:3]], "ResizeNearestNeighborOptions", {}),
+        ("CONV_2D", [table, Shaped("weights", 4, 3, 3, 4), Shaped("bias", 4)], "Conv2DOptions", window),
+        ("FULLY_CONNECTED", [Shaped("constant", 6, 3), Shaped("weights", 4, 3), None], "FullyConnectedOptions", {}),
+    ):
+        c = Case(False)
+        worked = c.add(name, [c.operand(spec) for spec in operands], options_table, **options)
+        c.add("SUB", [worked, c.operand(given(*IMAGE))], "SubOptions")
+        c.save(f"constant_{name}-float32-1")
+    for first, keep, bias in itertools.product((given, lambda *shape: Shaped("constant", *shape)), (False, True), (None, Shaped("bias", 5))):
+        case("FULLY_CONNECTED", [first(1, 3, 4), given(5, 4), bias], "FullyConnectedOptions", kinds=["float32"], keepNumDims=keep)
+    case("BATCH_MATMUL", [Shaped("weights", 2, 6), given(*IMAGE)], "BatchMatMulOptions", kinds=["float32"])
+
+    def anchored(c):
+        c.add("RELU", [c.operand(given(*IMAGE))])
+        c.graph.outputs = [c.operand(Shaped("constant", 7, 4)), *c.graph.outputs]
+
+    def pooled(c):
+        padded = c.add("PADV2", [c.operand(given(*IMAGE)), c.operand([[0, 0], [1, 1], [0, 1], [0, 0]]), c.tensor(np.array(-np.inf, "float32"), True)])
+        c.add("MAX_POOL_2D", [padded], "Pool2DOptions", padding=1, filterHeight=3, filterWidth=2, **window)
+
+    chain("anchors", anchored)
+    chain("PADV2", pooled)
+
+
 newer()
 weighted()
 elementwise()
 moving()
 embeddings()
 float_only()
+constants()
