@@ -2,6 +2,7 @@ package convert
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -87,8 +88,7 @@ func (f Format) Encode(m *integer.Model, path string, o Options) ([]File, error)
 	if err := f.accepts(m, o); err != nil {
 		return nil, err
 	}
-	const bytesPerWeight = 8 // laid out for the format, and then copied as the file grows
-	if err := memory.Check("writing a "+f.Extension+" file", (bytesPerWeight+f.textBytes)*weightCount(m)); err != nil {
+	if err := f.checkRoom("writing", m, f.textBytes); err != nil {
 		return nil, err
 	}
 	var main, beside bytes.Buffer
@@ -116,20 +116,23 @@ func (f Format) Try(m *integer.Model) error {
 		_, err := f.Encode(m, "model"+f.Extension, Options{})
 		return err
 	}
-	if err := f.accepts(m, Options{}); err != nil {
+	if err := cmp.Or(f.accepts(m, Options{}), f.checkRoom("laying out", m, 0)); err != nil {
 		return err
 	}
 	return f.try(m)
 }
 
-func weightCount(m *integer.Model) (n int) {
+// checkRoom refuses work without the memory to lay out each weight for the format, and some bytes more.
+func (f Format) checkRoom(work string, m *integer.Model, more int) error {
+	const bytesPerWeight = 8 // in each processor's form, or copied as a file grows
+	weights := 0
 	for _, l := range m.Layers {
 		w := l.Weights()
 		if w != nil {
-			n += len(w.Codes)
+			weights += len(w.Codes)
 		}
 	}
-	return n
+	return memory.Check(work+" a "+f.Extension+" file", (bytesPerWeight+more)*weights)
 }
 
 func (f Format) accepts(m *integer.Model, o Options) error {
@@ -179,10 +182,13 @@ func (f Format) Memory(m *integer.Model) (flash, ram int, err error) {
 		return len(program.File), program.RAM, nil
 	}
 	_, m = f.split(m)
-	if f.memory != nil {
-		return f.memory(m)
+	if f.memory == nil {
+		return 0, m.PortBytes() + m.StateBytes() + m.PlanMemory(1).Bytes, nil
 	}
-	return 0, m.PortBytes() + m.StateBytes() + m.PlanMemory(1).Bytes, nil
+	if err := f.checkRoom("laying out", m, 0); err != nil {
+		return 0, 0, err
+	}
+	return f.memory(m)
 }
 
 // emulated returns the device's own program, if the model was read from one.

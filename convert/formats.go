@@ -103,7 +103,7 @@ var formats = []Format{{
 	RawInput:  true,
 	Scratch:   true,
 	header:    ".h",
-	textBytes: 72, // a few characters in each processor's form
+	textBytes: 100, // a few characters in each processor's form
 	write: func(out output, m *integer.Model, o Options) error {
 		return csource.Write(out, out.header, m, o.source(out.name))
 	},

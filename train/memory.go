@@ -126,7 +126,7 @@ func (r *run) rowsThatFit(prepared bool) (int, error) {
 	f := r.footprint(prepared)
 	bound := f.bound(samples)
 	room, err := memory.Room(bound)
-	if err != nil || bound <= room {
+	if err != nil || bound <= memory.Preferred(room) {
 		return most, err
 	}
 	if f.student.Target != nil && !f.student.Calibrated() {
@@ -153,7 +153,11 @@ func (r *run) rowsThatFit(prepared bool) (int, error) {
 	if whole {
 		return samples, nil
 	}
-	rows := max(largest(most, room, func(rows int) (int, error) { return f.bytes(samples, rows) }), 1)
+	split := func(rows int) (int, error) { return f.bytes(samples, rows) }
+	rows := largest(most, memory.Preferred(room), split)
+	if rows == 0 {
+		rows = max(largest(most, room, split), 1)
+	}
 	if rows == most {
 		return most, nil
 	}
@@ -166,7 +170,7 @@ const unsplittable = "batch norms use the statistics of each batch, so splitting
 // refusal says what a run lacks, and which batch would fit.
 func (r *run) refusal(room int, whole bool, need func(samples int) (int, error)) error {
 	samples := shardSize(r.Team, r.BatchSize)
-	fits := largest(samples, room-room/16, need) // the next run may find a little less room
+	fits := largest(samples, memory.Dependable(room), need)
 	if fits == 0 {
 		fits = largest(1, room, need)
 	}

@@ -3,6 +3,8 @@ package csource
 import (
 	"math"
 	"slices"
+
+	"github.com/go-qat/qat/quantizers"
 )
 
 // dspForm returns a layer's form for the Arm cores with the DSP extension, whose SMLAD adds
@@ -48,7 +50,10 @@ func (w weighted) staysPacked() bool {
 // inBytes returns the layer with weights of 8 bits, into which each channel's factor is multiplied if it fits.
 func (w weighted) inBytes() weighted {
 	conv := *w.Conv
-	conv.Bits = 8
+	conv.Bits, w.Conv = 8, &conv
+	if !slices.ContainsFunc(w.Channels, func(c quantizers.Channel) bool { return c.Factor != 1 }) {
+		return w
+	}
 	conv.Codes, conv.Bias, conv.Channels = slices.Clone(w.Codes), slices.Clone(w.Bias), slices.Clone(w.Channels)
 	for c, filter := range w.filters() {
 		factor := int64(w.Channels[c].Factor)
@@ -61,7 +66,6 @@ func (w weighted) inBytes() weighted {
 		}
 		conv.Bias[c], conv.Channels[c].Factor = factor*w.Bias[c], 1
 	}
-	w.Conv = &conv
 	return w
 }
 

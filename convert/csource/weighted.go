@@ -201,16 +201,7 @@ func (w general) define(f *file, id string) {
 }
 
 // rows returns the weights of one output channel after another.
-func (w weighted) rows() []int8 {
-	rows := make([]int8, len(w.Codes))
-	n, depth := len(w.Channels), w.depth()
-	for k := range depth {
-		for c, code := range w.Codes[k*n:][:n] {
-			rows[c*depth+k] = code
-		}
-	}
-	return rows
-}
+func (w weighted) rows() []int8 { return shapes.Transposed(w.Codes, len(w.Channels)) }
 
 // pack stores each row of weights in whole bytes, as the unpack kernel reads them.
 func pack(rows []int8, depth, bits int) []uint8 {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/go-qat/qat/convert/tflite/internal/dataflow"
 	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/internal/sigmoid16"
 	"github.com/go-qat/qat/quantizers"
 )
@@ -100,9 +101,9 @@ func (r *reader) gates(n *dataflow.Node, y, x *integer.Tensor, first, units int)
 		if r.err != nil {
 			return all
 		}
-		all.Codes = append(all.Codes, transposed(w.Codes, units)...)
+		all.Codes = append(all.Codes, shapes.Transposed(w.Codes, units)...)
 		all.Bias, all.Channels = append(all.Bias, w.Bias...), append(all.Channels, w.Channels...)
 	}
-	all.Codes = transposed(all.Codes, x.Channels())
+	all.Codes = shapes.Transposed(all.Codes, x.Channels())
 	return all
 }

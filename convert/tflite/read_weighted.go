@@ -36,7 +36,7 @@ func (r *reader) weights(
 		w.Codes, w.Bits = unpacked(w.Codes, filter.Size()), 4
 	}
 	if axis == 0 {
-		w.Codes = transposed(w.Codes, len(w.Codes)/n)
+		w.Codes = shapes.Transposed(w.Codes, len(w.Codes)/n)
 	}
 	if bias != nil {
 		if bias.Size() != n || copy(w.Bias, bias.Integers()) != n {

@@ -8,6 +8,7 @@ import (
 	"github.com/go-qat/qat/convert/tflite/internal/dataflow"
 	"github.com/go-qat/qat/convert/tflite/internal/schema"
 	"github.com/go-qat/qat/integer"
+	"github.com/go-qat/qat/internal/shapes"
 	"github.com/go-qat/qat/quantizers"
 )
 
@@ -111,7 +112,7 @@ func (b *builder) parameters(x *integer.Tensor, f filter, axis int, shape ...int
 		codes[i] *= int8(f.Channels[i%n].Factor)
 	}
 	if axis == 0 {
-		codes = transposed(codes, n)
+		codes = shapes.Transposed(codes, n)
 	}
 	zeros := make([]int64, len(f.scales))
 	weights := schema.Tensor{Shape: convert[int32](shape), Type: schema.Int8}
@@ -142,15 +143,6 @@ func packed(codes []int8) []int8 {
 		pairs[i/2] |= code & 15 << (i % 2 * 4)
 	}
 	return pairs
-}
-
-// transposed returns the transpose of a matrix with so many columns.
-func transposed[T any](matrix []T, columns int) []T {
-	out, rows := make([]T, len(matrix)), len(matrix)/columns
-	for i, v := range matrix {
-		out[i%columns*rows+i/columns] = v
-	}
-	return out
 }
 
 func (b *builder) conv(y, x *integer.Tensor, c *integer.Conv) error {

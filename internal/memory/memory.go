@@ -74,16 +74,46 @@ func Shortage(work string, need, room int) error {
 // Room returns how many more bytes the process may take. It collects the garbage first, unless
 // there is room for the wanted bytes without that.
 func Room(wanted int) (int, error) {
-	most, err := ceiling()
+	c, err := currentCeiling()
 	if err != nil {
 		return 0, err
 	}
-	most -= most / spareShare
-	if readHeap().used()+wanted > most {
+	if c.room(readHeap()) < wanted {
 		runtime.GC()
 	}
-	return max(most-readHeap().used(), 0), nil
+	return c.room(readHeap()), nil
 }
+
+// A ceiling is the most bytes that Go's runtime may hold, and that it may map.
+type ceiling struct{ held, mapped int }
+
+// usable returns the most that the heap should hold.
+func (c ceiling) usable() int {
+	most := min(c.held, c.mapped)
+	return most - most/spareShare
+}
+
+// room returns how much more a heap may take. It never gives address space back, and of the gaps
+// in what it has mapped only some suit a large buffer.
+func (c ceiling) room(h heap) int {
+	gaps := h.free + h.released
+	return max(min(c.usable()-h.used(), c.mapped-h.mapped+gaps/2), 0)
+}
+
+// Preferred returns the part of some room that also keeps to a soft limit, as GOMEMLIMIT sets one.
+// Going past that costs only time, so it is no reason to refuse work.
+func Preferred(room int) int {
+	latest.Lock()
+	defer latest.Unlock()
+	limit := debug.SetMemoryLimit(-1)
+	if limit == latest.softLimit || limit >= unlimited {
+		return room
+	}
+	return min(room, ceiling{int(limit), unlimited}.room(readHeap()))
+}
+
+// Dependable returns the part of some room that another run of the program will find too.
+func Dependable(room int) int { return max(room-room/16-unsteadyBytes(), 0) }
 
 // A heap is the memory of Go's runtime, in bytes.
 type heap struct {
@@ -110,40 +140,39 @@ var latest struct {
 	sync.Mutex
 	at        time.Time
 	setting   string // of the Variable
-	ceiling   int
+	ceiling   ceiling
 	softLimit int64 // as it was given to the garbage collector
 }
 
-// ceiling returns the most bytes that Go's runtime may hold.
-func ceiling() (int, error) {
+func currentCeiling() (ceiling, error) {
 	latest.Lock()
 	defer latest.Unlock()
 	setting := os.Getenv(Variable)
 	if setting == latest.setting && time.Since(latest.at) < time.Second {
 		return latest.ceiling, nil
 	}
-	most, err := findCeiling(setting)
+	c, err := findCeiling(setting)
 	if err != nil {
-		return 0, err
+		return c, err
 	}
-	latest.at, latest.setting, latest.ceiling = time.Now(), setting, most
+	latest.at, latest.setting, latest.ceiling = time.Now(), setting, c
 
 	// Left alone, the collector lets the heap double. A limit that the program has set stays.
 	present := debug.SetMemoryLimit(-1)
 	if present == math.MaxInt64 || present == latest.softLimit {
-		latest.softLimit = int64(most - most/spareShare)
+		latest.softLimit = int64(c.usable())
 		debug.SetMemoryLimit(latest.softLimit)
 	}
-	return most, nil
+	return c, nil
 }
 
-func findCeiling(setting string) (int, error) {
+func findCeiling(setting string) (ceiling, error) {
 	if setting == "" {
 		return systemCeiling(readHeap()), nil
 	}
 	size, err := humanize.ParseBytes(setting)
 	if err != nil || size == 0 {
-		return 0, fmt.Errorf("%s: want a size such as 8GiB, got %q", Variable, setting)
+		return ceiling{}, fmt.Errorf("%s: want a size such as 8GiB, got %q", Variable, setting)
 	}
-	return int(min(size, unlimited)), nil
+	return ceiling{int(min(size, unlimited)), unlimited}, nil
 }

@@ -11,25 +11,35 @@ import (
 	"syscall"
 )
 
-// systemCeiling returns the most that the heap may hold: the least of what the machine, the
-// control groups, and the limits of ulimit -v and -d allow.
-func systemCeiling(h heap) int {
+// systemCeiling returns what the machine and the control groups let the heap hold, and what the
+// limits of ulimit -v and -d let it map.
+func systemCeiling(h heap) ceiling {
 	root := os.DirFS("/")
 	status := readFigures(root, "proc/self/status") // in KiB
 	// A page that has not been touched is still counted as available.
 	resident := min(h.held(), status["RssAnon:"]<<10)
-	return max(0, min(
-		resident+min(physicalRoom(root), groupRoom(root)),
-		h.mapped+resourceLimit(syscall.RLIMIT_AS)-status["VmSize:"]<<10-stillToReserve(status["Threads:"]),
-		h.mapped+resourceLimit(syscall.RLIMIT_DATA)-status["VmData:"]<<10,
-	))
+	unmapped := min(
+		resourceLimit(syscall.RLIMIT_AS)-status["VmSize:"]<<10-stillToReserve(status["Threads:"]),
+		resourceLimit(syscall.RLIMIT_DATA)-status["VmData:"]<<10-heapStep,
+	)
+	return ceiling{held: max(resident+min(physicalRoom(root), groupRoom(root)), 0), mapped: max(h.mapped+unmapped, 0)}
+}
+
+// The heap reserves address space in steps. Where the C library is linked, it gives each thread a stack and a heap.
+const heapStep, threadSpace = 64 << 20, 72 << 20
+
+// unsteadyBytes returns how much the ceiling can differ between runs of one program.
+func unsteadyBytes() int {
+	if resourceLimit(syscall.RLIMIT_AS) == unlimited {
+		return 0
+	}
+	return heapStep + threadSpace
 }
 
 // stillToReserve returns the address space that may yet be taken beyond what the heap holds, given
-// the threads so far. The heap grows in steps, and where the C library is linked it gives each thread
-// a stack and a heap.
+// the threads so far.
 func stillToReserve(threads int) int {
-	const heapStep, threadSpace, spareThreads = 64 << 20, 72 << 20, 5
+	const spareThreads = 5
 	if runtime.NumCgoCall() == 0 {
 		return heapStep
 	}

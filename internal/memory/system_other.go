@@ -8,8 +8,10 @@ import (
 	"github.com/shirou/gopsutil/v4/mem"
 )
 
-// systemCeiling returns the most that the heap may hold.
-func systemCeiling(h heap) int {
+// systemCeiling returns what the machine lets the heap hold.
+func systemCeiling(h heap) ceiling { return ceiling{mostHeld(h), unlimited} }
+
+func mostHeld(h heap) int {
 	m, err := mem.VirtualMemory()
 	if err != nil || m.Total == 0 {
 		return unlimited
@@ -21,3 +23,5 @@ func systemCeiling(h heap) int {
 	}
 	return most
 }
+
+func unsteadyBytes() int { return 0 }

@@ -119,6 +119,22 @@ func CopyRows[T any](dst []T, dstStride int, src []T, srcStride, rows, n int) {
 	}
 }
 
+// Transposed returns the transpose of a matrix with so many columns.
+func Transposed[T any](matrix []T, columns int) []T {
+	const band = 16 // rows that are read together, so that each line of the cache is used whole
+	out, rows := make([]T, len(matrix)), len(matrix)/columns
+	for top := 0; top < rows; top += band {
+		in, n := matrix[top*columns:], min(band, rows-top)
+		for c := range columns {
+			row := out[c*rows+top:][:n]
+			for r := range row {
+				row[r] = in[r*columns+c]
+			}
+		}
+	}
+	return out
+}
+
 // Ungroup returns the kernel of a grouped convolution, whose groups each read
 // depth channels, as that of an ordinary convolution.
 func Ungroup[T any](w []T, depth, groups, filters int) []T {
