@@ -66,10 +66,9 @@ func finishAs[T int8 | int16 | int32](w *Weights, lift []int64, out quantizers.F
 	}
 }
 
-// wideRescale returns the vector form of the channels, or nil if they have none or too few pixels to repay it.
+// wideRescale returns the vector form of the channels, or nil if they have none.
 func (w *Weights) wideRescale(lift []int64, out *Tensor) *kernel.WideRescale {
-	const leastPixels = 16
-	if out.Size() < leastPixels*len(lift) || out.Zero != 0 || w.AccumulatorBits(quantizers.WideFormat(0)) > 32 {
+	if out.Zero != 0 || w.AccumulatorBits(quantizers.WideFormat(0)) > 32 {
 		return nil
 	}
 	rescale := kernel.NewWideRescale(len(lift))

@@ -1,34 +1,26 @@
 package integer
 
-import (
-	"slices"
-)
-
 // lowered returns a model with the same outputs and less work, which only the engine can run.
-// It also returns the index that each layer has there, or −1 for one that is not needed.
-func (m *Model) lowered() (*Model, []int) {
-	layers := slices.Clone(m.Layers)
-	multiplyBytes(layers)
-	foldPads(layers)
-	fuseMoves(layers, m.Outputs)
+// The tensors that it keeps are made in the same order.
+func (m *Model) lowered() *Model {
+	lowered := m.WithCellsJoined()
+	multiplyBytes(lowered.Layers)
+	foldPads(lowered.Layers)
+	fuseMoves(lowered.Layers, m.Outputs)
+	Builder{Model: lowered}.DropUnused()
+	return lowered
+}
 
-	needed := map[*Tensor]bool{}
-	for _, t := range m.Outputs {
-		needed[t] = true
+// startsIn returns, for each layer and for the end, how many layers of the lowered model have run by then.
+func (m *Model) startsIn(lowered *Model) []int {
+	ends, starts := map[*Tensor]int{}, make([]int, len(m.Layers)+1)
+	for i, l := range lowered.Layers {
+		ends[l.Output] = i + 1
 	}
-	for _, l := range slices.Backward(layers) {
-		for _, t := range l.Inputs {
-			needed[t] = needed[t] || needed[l.Output]
-		}
+	for i, l := range m.Layers {
+		starts[i+1] = max(starts[i], ends[l.Output])
 	}
-	lowered, places := *m, slices.Repeat([]int{-1}, len(layers))
-	lowered.Layers = nil
-	for i, l := range layers {
-		if needed[l.Output] {
-			places[i], lowered.Layers = len(lowered.Layers), append(lowered.Layers, l)
-		}
-	}
-	return &lowered, places
+	return starts
 }
 
 // multiplyBytes has a weighted layer read bytes, where it would read int16 that are only those bytes widened.

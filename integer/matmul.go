@@ -67,31 +67,37 @@ func (op *MatMul) compile(l *Layer) routine {
 				for p, a := range a[:bytesA] {
 					for k := 0; k < depth; k += exactDepth {
 						product.RunPart(rows, min(depth-k, exactDepth), partial, a[k:], flipped[k*columns:], false, s)
-						for j, sum := range partial {
-							sums[j] += int64(sum) << (8 * (p + q) & 63)
-						}
+						addShifted(sums, partial, 8*(p+q))
 					}
 				}
 			}
-			codes := parallel.View[int16](y)[i*len(sums):]
-			for j, sum := range sums {
-				codes[j] = int16(out.Saturate(rescale.apply(sum)))
-			}
+			rescale.toInt16(parallel.View[int16](y)[i*len(sums):], sums, out)
 		}
+	}
+}
+
+// addShifted adds whole numbers to the sums.
+func addShifted(sums []int64, terms []float32, left int) {
+	sums = sums[:len(terms)]
+	for j, term := range terms {
+		sums[j] += int64(term) << (left & 63)
 	}
 }
 
 // split returns the low and high bytes of codes, or the codes alone if none
 // exceeds a byte in magnitude.
 func split(codes []int16, s *parallel.Scratch) (parts [2][]float32, n int) {
-	parts[0] = parallel.Borrow[float32](s, len(codes))
-	if slices.Min(codes) >= -255 && slices.Max(codes) <= 255 {
-		convert(parts[0], codes)
-		return parts, 1
+	low := parallel.Borrow[float32](s, len(codes))[:len(codes)]
+	narrow := 0
+	for ; narrow < len(codes) && uint16(codes[narrow]+255) <= 2*255; narrow++ {
+		low[narrow] = float32(int32(codes[narrow]))
 	}
-	parts[1] = parallel.Borrow[float32](s, len(codes))
+	if narrow == len(codes) {
+		return [2][]float32{low}, 1
+	}
+	high := parallel.Borrow[float32](s, len(codes))[:len(codes)]
 	for i, code := range codes {
-		parts[0][i], parts[1][i] = float32(int32(code&255)), float32(int32(code>>8))
+		low[i], high[i] = float32(int32(code&255)), float32(int32(code>>8))
 	}
-	return parts, 2
+	return [2][]float32{low, high}, 2
 }

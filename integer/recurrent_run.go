@@ -97,7 +97,7 @@ func project(w Weights) vectorOp {
 	n := len(w.Channels)
 	g := kernel.Geometry{Window: shapes.Point, Height: 1, Width: 1, Channels: n, Filters: n, Groups: 1}
 	product := kernel.NewWideConv(g, w.Codes)
-	finish := finishAs[int16](&w, product.Lift, quantizers.WideFormat(0))
+	finish := w.finisher(product.Lift, &Tensor{Type: Int16, Format: quantizers.WideFormat(0)})
 	return func(y, a, _ []int16, s *parallel.Scratch) {
 		product.Run(a, s, func(_ int, high, low []int32) { finish(parallel.View[byte](y), high, low) })
 	}

@@ -59,7 +59,7 @@ func (m *Model) WithCellsJoined() *Model {
 	b, memories := Builder{Model: &joined}, map[*Layer]*Tensor{}
 	for i, l := range m.Layers {
 		if memory, ok := memories[l]; ok {
-			b.Add(l.Name, &Reshape{}, l.Output, memory)
+			joined.Layers = append(joined.Layers, l.with(&Reshape{}, memory))
 			continue
 		}
 		later := m.Layers[i+1:]
@@ -76,7 +76,7 @@ func (m *Model) WithCellsJoined() *Model {
 		if op.Yield == cell.Last {
 			result = states[0]
 		}
-		b.Add(l.Name, &Reshape{}, l.Output, result)
+		joined.Layers = append(joined.Layers, l.with(&Reshape{}, result))
 		memories[later[twin]] = states[1]
 	}
 	b.DropUnused()

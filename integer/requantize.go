@@ -47,7 +47,15 @@ func newScaler(r quantizers.Rescale) scaler {
 	return scaler{int64(r.Multiplier), offset, nudge, r.Shift}
 }
 
-func (s *scaler) apply(x int64) int64 {
+func (s scaler) apply(x int64) int64 {
 	x *= s.multiplier
 	return (x + s.offset - s.nudge&(x>>63)) >> (s.shift & 63)
+}
+
+// toInt16 rescales sums to codes of a format whose zero point is 0.
+func (s scaler) toInt16(codes []int16, sums []int64, f quantizers.Format) {
+	codes, lo, hi := codes[:len(sums)], int64(f.Min), int64(f.Max)
+	for j, sum := range sums {
+		codes[j] = int16(min(max(s.apply(sum), lo), hi))
+	}
 }

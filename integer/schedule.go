@@ -20,7 +20,7 @@ type accelerated interface {
 // A schedule says how each layer runs, and where each tensor is.
 type schedule struct {
 	lowered  *Model
-	places   []int // for each layer of the given model: its index in the lowered one, or −1
+	starts   []int // layer i of the given model is the lowered ones from starts[i] up to starts[i+1]
 	pipeline *engine.Pipeline
 	tasks    []task // by lowered layer
 	// offsets places the tensors in the pipeline's memory. One that passes only
@@ -36,8 +36,8 @@ type task struct {
 }
 
 func newSchedule(given *Model) *schedule {
-	m, places := given.lowered()
-	s := &schedule{lowered: m, places: places, tasks: make([]task, len(m.Layers))}
+	m := given.lowered()
+	s := &schedule{lowered: m, starts: given.startsIn(m), tasks: make([]task, len(m.Layers))}
 	ops := make([]engine.Op, len(m.Layers))
 	parallel.For(len(m.Layers), func(i int, _ *parallel.Scratch) {
 		l := m.Layers[i]

@@ -107,8 +107,7 @@ func sampleOf(kind string, tensors []*Tensor, i, size int) (*Tensor, error) {
 // RunLayer computes layer i of the model, once those before it have been. It leaves the states as they are.
 // A layer whose work a later one takes over, such as a slice before a concatenation, does nothing.
 func (s *Session) RunLayer(i int) {
-	at := s.engine.places[i]
-	if at >= 0 {
+	for at := s.engine.starts[i]; at < s.engine.starts[i+1]; at++ {
 		s.run(at, at+1)
 	}
 }

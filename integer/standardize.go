@@ -108,22 +108,37 @@ func (op *Standardize) compile(l *Layer) routine {
 			if op.Length > 0 {
 				squares = op.deviations(e, codes, zero, max(op.Length/newtonRoot(squares+int32(n)), 1))
 			}
-			root := newtonRoot(squares)
-			for i := range e {
-				q := e[i] * op.Multiplier / (root * op.Divisor)
-				e[i] = out.Saturate(int64(q - q/2))
-			}
+			op.scale(e, newDivisor(newtonRoot(squares)*op.Divisor), out)
 		}
 	})
 }
 
+// scale turns deviations into codes.
+func (op *Standardize) scale(e []int32, d divisor, out quantizers.Format) {
+	multiplier := op.Multiplier
+	for i, deviation := range e {
+		q := d.into(deviation * multiplier)
+		e[i] = out.Saturate(int64(q - q/2))
+	}
+}
+
+// A divisor is the inverse of a positive int32, enlarged by more than it is rounded
+// and by too little to take any quotient to the next whole number.
+type divisor float64
+
+func newDivisor(d int32) divisor { return (1 + 0x1p-40) / divisor(d) }
+
+// into returns x / d, as the processor's slower division does.
+func (d divisor) into(x int32) int32 { return int32(divisor(x) * d) }
+
 // deviations sets e for a vector that is stretched by gain, and returns Σe² + gain² × Epsilon.
 func (op *Standardize) deviations(e, codes []int32, zero, gain int32) int32 {
-	up, sum := op.Up*gain, int32(0)
+	up, down, sum := op.Up*gain, op.Down, int32(0)
+	e = e[:len(codes)]
 	for i, code := range codes {
 		e[i] = (code - zero) * up
-		if op.Down != 1 {
-			e[i] /= op.Down
+		if down != 1 {
+			e[i] /= down
 		}
 		sum += e[i]
 	}
@@ -138,7 +153,20 @@ func (op *Standardize) deviations(e, codes []int32, zero, gain int32) int32 {
 	return squares
 }
 
+// settledRoot bounds the roots that Newton's steps reach with a step to spare.
+const settledRoot = 1 << 14
+
+// newtonRoot returns what [newtonSteps] does. Once they have settled that is the whole
+// part of the root, unless v is one less than a square, where they alternate.
 func newtonRoot(v int32) int32 {
+	root := int32(math.Sqrt(float64(v)))
+	if root > 0 && root < settledRoot && v != root*(root+2) {
+		return root
+	}
+	return newtonSteps(v)
+}
+
+func newtonSteps(v int32) int32 {
 	root := int32(NewtonStart)
 	for range NewtonSteps {
 		root = (root + v/root) / 2

@@ -39,3 +39,24 @@ func TestStretchingNeverOverflows(t *testing.T) {
 		}
 	}
 }
+
+func TestShortcutsEqualTheirDivisions(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 1))
+	for root := int32(1); root*root < math.MaxInt32-2*root; root++ {
+		for _, past := range []int32{0, 1, rng.Int32N(2 * root), 2*root - 1, 2 * root} {
+			v := root*root + past
+			if newtonRoot(v) != newtonSteps(v) {
+				t.Fatalf("the root of %d is %d, want %d", v, newtonRoot(v), newtonSteps(v))
+			}
+		}
+	}
+	for range 100_000 {
+		d := 1 + rng.Int32N(math.MaxInt32)>>rng.IntN(31)
+		multiple := d * (1 + rng.Int32N(math.MaxInt32/d))
+		for _, x := range []int32{multiple, multiple - 1, -multiple, 1 - multiple, math.MaxInt32, -math.MaxInt32} {
+			if newDivisor(d).into(x) != x/d {
+				t.Fatalf("%d / %d is %d, want %d", x, d, newDivisor(d).into(x), x/d)
+			}
+		}
+	}
+}

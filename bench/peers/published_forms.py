@@ -83,6 +83,8 @@ def float_tflite(path: Path) -> bytes:
     model = flatbuffer_utils.read_model(str(path))
     graph = model.subgraphs[0]
     for op in list(graph.operators):
+        if model.operatorCodes[op.opcodeIndex].builtinCode == schema_py_generated.BuiltinOperator.SPLIT_V:
+            graph.tensors[op.inputs[2]].shape = []  # the quantizers want a scalar for the axis
         stored, widened = graph.tensors[op.inputs[0]], graph.tensors[op.outputs[0]]
         if stored.type == schema_py_generated.TensorType.FLOAT16:
             buffer = model.buffers[stored.buffer]
@@ -125,6 +127,7 @@ def quantize_onnx(path: Path, inputs: Inputs, out: Path) -> None:
     constants = {tensor.name for tensor in model.graph.initializer}
     for constant in [x for x in model.graph.input if x.name in constants]:
         model.graph.input.remove(constant)
+    del model.graph.value_info[:]  # which may be for another size of input
     model.ir_version = max(model.ir_version, 7)
     dims = {x.name: x.type.tensor_type.shape.dim for x in model.graph.input}
     feeds = [dict(zip(dims, batch)) for batch in batches(inputs, list(dims.values()))]

@@ -17,6 +17,7 @@ type arguments struct {
 	epilogue
 	orders *int32 // from packOrders
 	ones   [2]int16
+	ahead  int // from a product's weights to those that it prefetches
 }
 
 // An epilogue says what becomes of a microkernel's sums.

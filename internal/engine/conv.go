@@ -54,7 +54,7 @@ func (c *Conv) emit(p *Pipeline, y Image, x []Image) Image {
 	if x[0].Wide || y.Wide {
 		return c.emitProduct(p, word, y, x[0])
 	}
-	if c.skipsZeros(p, x[0]) {
+	if c.skipsZeros(p, word, x[0]) {
 		return c.emitSparse(p, y, x[0])
 	}
 	var fastest *winograd

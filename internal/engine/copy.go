@@ -64,9 +64,9 @@ func (p *Pipeline) copyImage(y, x Image) {
 		})
 		all := runs(pixels, n, address{src: 1, dst: y.size})
 		shortest := slices.MinFunc(all, func(a, b run) int { return a.n - b.n }).n
-		microkernels, width := p.copy, p.bytes()/y.size
+		microkernels, width := p.copy, p.bytes()
 		if y.size == 2 {
-			microkernels = []microkernel{p.widen}
+			microkernels = p.widen
 		}
 		for ; len(microkernels) > 1 && width > shortest; width /= 2 {
 			microkernels = microkernels[1:]

@@ -1,6 +1,10 @@
 package engine
 
-import "github.com/go-qat/qat/internal/parallel"
+import (
+	"cmp"
+
+	"github.com/go-qat/qat/internal/parallel"
+)
 
 // emitDepthwise convolves each row as one run of bytes. A vector of that run may
 // start at any channel, so there is a block of constants for each one that occurs.
@@ -16,6 +20,9 @@ func (c *Conv) emitDepthwise(p *Pipeline, y, x Image) Image {
 
 	threeRows := c.Size[0] == 3 && c.Size[1] <= 3 && c.Dilation[0] == 1
 	slides := threeRows && kernels.slide[0] != nil && c.Stride[0] <= len(kernels.slide)
+	if word == int16Word {
+		slides = slides && c.Size[1] == 3 && c.weightRange.within(interval{-127, 127})
+	}
 	taps := c.tapOrder(word, slides)
 	read := taps
 	if slides {
@@ -34,7 +41,18 @@ func (c *Conv) emitDepthwise(p *Pipeline, y, x Image) Image {
 	}
 	constants := p.constants(len(starts) * block)
 	for channel, at := range starts {
-		c.packLanewise(p, word, constants[at:][:header], constants[at+header:], x, channel, taps)
+		for j := range p.bytes() {
+			column, filter := lanewiseColumn(p.lanes, x.Wide, j), (channel+j)%x.perPixel()
+			if filter >= c.Channels {
+				continue
+			}
+			c.requantizer.setColumn(constants[at:][:header], column, filter, c.start(filter, x))
+			if slides && word == int16Word {
+				c.packFactored(p, constants[at+header:], column, filter)
+			} else {
+				c.packTaps(p, word, constants[at+header:], column, filter, taps)
+			}
+		}
 	}
 
 	p.addRowDispatch(y.Height*len(strips)*2*(len(taps)+2), y, func(top, bottom int) (calls []call) {
@@ -78,20 +96,47 @@ func (c *Conv) tapOrder(w wordType, slides bool) (taps []int) {
 	return taps
 }
 
-// packLanewise fills the constants for a vector that starts at a channel of x.
-func (c *Conv) packLanewise(p *Pipeline, word wordType, header, weights []byte, x Image, first int, taps []int) {
+// packTaps puts a filter in a column of weights, which have four vectors for each word of taps.
+func (c *Conv) packTaps(p *Pipeline, word wordType, weights []byte, column, filter int, taps []int) {
 	n := word.elements()
-	for j := range p.bytes() {
-		column, channel := lanewiseColumn(p.lanes, x.Wide, j), (first+j)%x.perPixel()
-		if channel >= c.Channels {
-			continue
-		}
-		c.requantizer.setColumn(header, column, channel, c.start(channel, x))
-		for i, tap := range taps {
-			if tap >= 0 {
-				weight := int16(c.weights[tap*c.Filters+channel])
-				p.setWeight(weights[i/n*4*p.bytes():], word, column, i%n, weight)
-			}
+	for i, tap := range taps {
+		if tap >= 0 {
+			p.setWeight(weights[i/n*4*p.bytes():], word, column, i%n, int16(c.weights[tap*c.Filters+filter]))
 		}
 	}
+}
+
+// packFactored is packTaps for a 3×3 filter. Each row has four vectors of bytes, and four of factors.
+func (c *Conv) packFactored(p *Pipeline, weights []byte, column, filter int) {
+	for y := range 3 {
+		taps, vectors := c.weights[3*y*c.Filters+filter:], weights[8*y*p.bytes():]
+		row := factorRow(int16(taps[0]), int16(taps[c.Filters]), int16(taps[2*c.Filters]))
+		for i, weight := range row.bytes {
+			p.setWeight(vectors, narrowWord, column, i, weight)
+		}
+		for i, factor := range [2]int16{row.factor, 1} {
+			p.setWeight(vectors[4*p.bytes():], int16Word, column, i, factor)
+		}
+	}
+}
+
+// A factoredRow is three weights in a form whose products of bytes cannot overflow 16 bits,
+// so that AVX2 need not widen the inputs. With the bytes a, b, c and d:
+//
+//	w₀x₀ + w₁x₁ + w₂x₂ = factor × (a·x₀ + b·x₁) + (c·x₂ + d·x₁).
+//
+// In the first pair a is at most 1 in magnitude, and in the second c and d have opposite signs.
+type factoredRow struct {
+	factor int16
+	bytes  [4]int16
+}
+
+// factorRow takes weights from −127 to 127.
+func factorRow(w0, w1, w2 int16) factoredRow {
+	factor := max(w0, -w0, 1)
+	b, rest := w1/factor, w1%factor
+	if rest*w2 > 0 {
+		b += int16(cmp.Compare(rest, 0))
+	}
+	return factoredRow{factor, [4]int16{w0 / factor, b, w2, w1 - b*factor}}
 }

@@ -10,21 +10,35 @@ func products1x1_int16Word_AVX2(c *byte, dst []byte, src []byte, constants []byt
 
 func products6x2_int16Word_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 
+func products5x2_int16Word_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
 func products4x2_int16Word_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 
 func products1x2_int16Word_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 
 func products1x8_int16Word_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 
+func correction_int16Word_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func paired3x2_int16Word_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func paired4x2_int16Word_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
 func lanewise_int16Word_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 
 func bytePairs_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func slide1_int16Word_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func slide2_int16Word_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 
 func products8x1_narrowWord_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 
 func products1x1_narrowWord_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 
 func products6x2_narrowWord_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func products5x2_narrowWord_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 
 func products4x2_narrowWord_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 
@@ -50,7 +64,19 @@ func copy8_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 
 func copy4_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 
-func widen_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+func widen32_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func widen16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func widen8_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func widen4_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func nonzeros_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func sparse4_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+
+func sparse8_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 
 func largest_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 
@@ -208,7 +234,15 @@ func copy8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 
 func copy4_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 
-func widen_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+func widen64_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func widen32_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func widen16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func widen8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+
+func widen4_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 
 func nonzeros_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 

@@ -549,10 +549,11 @@ end12:
 	JMP     end7
 
 // func products6x2_int16Word_AVX2(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·products6x2_int16Word_AVX2(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
 	MOVL    88(AX), R14
+	MOVQ    128(AX), R15
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -592,6 +593,7 @@ end2:
 	MOVLQSX (CX), DX
 
 loop4:
+	PREFETCHT1   (SI)(R15*1)
 	VMOVUPS      (SI), Y1
 	VMOVUPS      32(SI), Y2
 	VPBROADCASTD (DI)(DX*1), Y0
@@ -704,6 +706,7 @@ end11:
 end12:
 end9:
 end5:
+	ADDQ    $+64, R15
 	ADDQ    $+48, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -1043,11 +1046,452 @@ otherwise20:
 	VMOVUPS Y3, (DI)
 	JMP     end19
 
+// func products5x2_int16Word_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·products5x2_int16Word_AVX2(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    128(AX), R15
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Y3
+	VMOVUPS 32(SI), Y4
+	VMOVUPS Y3, Y5
+	VMOVUPS Y4, Y6
+	VMOVUPS Y3, Y7
+	VMOVUPS Y4, Y8
+	VMOVUPS Y3, Y9
+	VMOVUPS Y4, Y10
+	VMOVUPS Y3, Y11
+	VMOVUPS Y4, Y12
+	ADDQ    72(AX), SI
+	TESTL   $0x00000040, R14
+	JE      otherwise3
+	MOVLQSX (BX), DI
+	ADDQ    src_base+32(FP), DI
+	MOVQ    48(AX), DX
+	MOVQ    DI, R8
+	ADDQ    DX, R8
+	MOVQ    R8, R9
+	ADDQ    DX, R9
+	MOVQ    R9, R10
+	ADDQ    DX, R10
+	MOVQ    R10, R11
+	ADDQ    DX, R11
+
+end2:
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop4:
+	PREFETCHT1   (SI)(R15*1)
+	VMOVUPS      (SI), Y1
+	VMOVUPS      32(SI), Y2
+	VPBROADCASTD (DI)(DX*1), Y0
+	VPMADDWD     Y1, Y0, Y15
+	VPADDD       Y15, Y3, Y3
+	VPMADDWD     Y2, Y0, Y15
+	VPADDD       Y15, Y4, Y4
+	VPBROADCASTD (R8)(DX*1), Y0
+	VPMADDWD     Y1, Y0, Y15
+	VPADDD       Y15, Y5, Y5
+	VPMADDWD     Y2, Y0, Y15
+	VPADDD       Y15, Y6, Y6
+	VPBROADCASTD (R9)(DX*1), Y0
+	VPMADDWD     Y1, Y0, Y15
+	VPADDD       Y15, Y7, Y7
+	VPMADDWD     Y2, Y0, Y15
+	VPADDD       Y15, Y8, Y8
+	VPBROADCASTD (R10)(DX*1), Y0
+	VPMADDWD     Y1, Y0, Y15
+	VPADDD       Y15, Y9, Y9
+	VPMADDWD     Y2, Y0, Y15
+	VPADDD       Y15, Y10, Y10
+	VPBROADCASTD (R11)(DX*1), Y0
+	VPMADDWD     Y1, Y0, Y15
+	VPADDD       Y15, Y11, Y11
+	VPMADDWD     Y2, Y0, Y15
+	VPADDD       Y15, Y12, Y12
+	ADDQ         $+64, SI
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop4
+	TESTL        $0x00000001, R14
+	JE           otherwise6
+	MOVQ         constants_base+56(FP), SI
+	TESTL        $0x00000002, R14
+	JE           otherwise8
+	VMOVUPS      64(SI), Y0
+	VMOVUPS      128(SI), Y1
+	VFMADD213PS  Y1, Y0, Y3
+	VFMADD213PS  Y1, Y0, Y5
+	VFMADD213PS  Y1, Y0, Y7
+	VFMADD213PS  Y1, Y0, Y9
+	VFMADD213PS  Y1, Y0, Y11
+	VMOVUPS      96(SI), Y0
+	VMOVUPS      160(SI), Y1
+	VFMADD213PS  Y1, Y0, Y4
+	VFMADD213PS  Y1, Y0, Y6
+	VFMADD213PS  Y1, Y0, Y8
+	VFMADD213PS  Y1, Y0, Y10
+	VFMADD213PS  Y1, Y0, Y12
+	VPBROADCASTD 92(AX), Y0
+	VPSUBD       Y0, Y3, Y3
+	VPSUBD       Y0, Y4, Y4
+	VPSUBD       Y0, Y5, Y5
+	VPSUBD       Y0, Y6, Y6
+	VPSUBD       Y0, Y7, Y7
+	VPSUBD       Y0, Y8, Y8
+	VPSUBD       Y0, Y9, Y9
+	VPSUBD       Y0, Y10, Y10
+	VPSUBD       Y0, Y11, Y11
+	VPSUBD       Y0, Y12, Y12
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+	VPACKSSDW    Y8, Y7, Y7
+	VPACKSSDW    Y10, Y9, Y9
+	VPACKSSDW    Y12, Y11, Y11
+
+end7:
+	TESTL        $0x00000800, R14
+	JE           otherwise10
+	VPACKUSWB    Y5, Y3, Y3
+	VPACKUSWB    Y9, Y7, Y7
+	VPACKUSWB    Y11, Y11, Y11
+	TESTL        $0x00000010, R14
+	JE           end11
+	VPBROADCASTD 96(AX), Y0
+	VPMINUB      Y0, Y3, Y3
+	VPMINUB      Y0, Y7, Y7
+	VPMINUB      Y0, Y11, Y11
+	VPBROADCASTD 100(AX), Y0
+	VPADDB       Y0, Y3, Y3
+	VPADDB       Y0, Y7, Y7
+	VPADDB       Y0, Y11, Y11
+
+end11:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	VPERMD  Y7, Y0, Y7
+	VPERMD  Y11, Y0, Y11
+	TESTL   $0x00000080, R14
+	JE      otherwise13
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS X11, 64(DI)
+	VMOVUPS Y7, 32(DI)
+	VMOVUPS Y3, (DI)
+
+end12:
+end9:
+end5:
+	ADDQ    $+64, R15
+	ADDQ    $+40, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise3:
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 16(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 24(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 32(BX), R11
+	ADDQ    DX, R11
+	JMP     end2
+
+otherwise6:
+	TESTL   $0x00000080, R14
+	JE      otherwise15
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Y12, 288(DI)
+	VMOVUPS Y11, 256(DI)
+	VMOVUPS Y10, 224(DI)
+	VMOVUPS Y9, 192(DI)
+	VMOVUPS Y8, 160(DI)
+	VMOVUPS Y7, 128(DI)
+	VMOVUPS Y6, 96(DI)
+	VMOVUPS Y5, 64(DI)
+	VMOVUPS Y4, 32(DI)
+	VMOVUPS Y3, (DI)
+
+end14:
+	JMP end5
+
+otherwise8:
+	TESTL   $0x00000004, R14
+	JE      end16
+	VMOVUPS 64(SI), Y0
+	VPMULLD Y0, Y3, Y3
+	VPMULLD Y0, Y5, Y5
+	VPMULLD Y0, Y7, Y7
+	VPMULLD Y0, Y9, Y9
+	VPMULLD Y0, Y11, Y11
+	VMOVUPS 96(SI), Y0
+	VPMULLD Y0, Y4, Y4
+	VPMULLD Y0, Y6, Y6
+	VPMULLD Y0, Y8, Y8
+	VPMULLD Y0, Y10, Y10
+	VPMULLD Y0, Y12, Y12
+
+end16:
+	VMOVUPS      128(SI), Y0
+	VMOVSHDUP    128(SI), Y1
+	VPBROADCASTQ 80(AX), Y2
+	VMOVSHDUP    Y3, Y15
+	VPMULDQ      Y0, Y3, Y3
+	VPADDQ       Y2, Y3, Y3
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y3, Y3
+	VPSHUFD      $0xd8, Y3, Y3
+	VMOVSHDUP    Y5, Y15
+	VPMULDQ      Y0, Y5, Y5
+	VPADDQ       Y2, Y5, Y5
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y5, Y5
+	VPSHUFD      $0xd8, Y5, Y5
+	VMOVSHDUP    Y7, Y15
+	VPMULDQ      Y0, Y7, Y7
+	VPADDQ       Y2, Y7, Y7
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y7, Y7
+	VPSHUFD      $0xd8, Y7, Y7
+	VMOVSHDUP    Y9, Y15
+	VPMULDQ      Y0, Y9, Y9
+	VPADDQ       Y2, Y9, Y9
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y9, Y9
+	VPSHUFD      $0xd8, Y9, Y9
+	VMOVSHDUP    Y11, Y15
+	VPMULDQ      Y0, Y11, Y11
+	VPADDQ       Y2, Y11, Y11
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y11, Y11
+	VPSHUFD      $0xd8, Y11, Y11
+	VMOVUPS      160(SI), Y0
+	VMOVSHDUP    160(SI), Y1
+	VPBROADCASTQ 80(AX), Y2
+	VMOVSHDUP    Y4, Y15
+	VPMULDQ      Y0, Y4, Y4
+	VPADDQ       Y2, Y4, Y4
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y4, Y4
+	VPSHUFD      $0xd8, Y4, Y4
+	VMOVSHDUP    Y6, Y15
+	VPMULDQ      Y0, Y6, Y6
+	VPADDQ       Y2, Y6, Y6
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y6, Y6
+	VPSHUFD      $0xd8, Y6, Y6
+	VMOVSHDUP    Y8, Y15
+	VPMULDQ      Y0, Y8, Y8
+	VPADDQ       Y2, Y8, Y8
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y8, Y8
+	VPSHUFD      $0xd8, Y8, Y8
+	VMOVSHDUP    Y10, Y15
+	VPMULDQ      Y0, Y10, Y10
+	VPADDQ       Y2, Y10, Y10
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y10, Y10
+	VPSHUFD      $0xd8, Y10, Y10
+	VMOVSHDUP    Y12, Y15
+	VPMULDQ      Y0, Y12, Y12
+	VPADDQ       Y2, Y12, Y12
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y12, Y12
+	VPSHUFD      $0xd8, Y12, Y12
+	TESTL        $0x00000004, R14
+	JE           end17
+	VMOVUPS      256(SI), Y0
+	VPSRLVD      Y0, Y3, Y1
+	VPSUBD       Y1, Y3, Y3
+	VPSRLVD      Y0, Y5, Y1
+	VPSUBD       Y1, Y5, Y5
+	VPSRLVD      Y0, Y7, Y1
+	VPSUBD       Y1, Y7, Y7
+	VPSRLVD      Y0, Y9, Y1
+	VPSUBD       Y1, Y9, Y9
+	VPSRLVD      Y0, Y11, Y1
+	VPSUBD       Y1, Y11, Y11
+	VMOVUPS      288(SI), Y0
+	VPSRLVD      Y0, Y4, Y1
+	VPSUBD       Y1, Y4, Y4
+	VPSRLVD      Y0, Y6, Y1
+	VPSUBD       Y1, Y6, Y6
+	VPSRLVD      Y0, Y8, Y1
+	VPSUBD       Y1, Y8, Y8
+	VPSRLVD      Y0, Y10, Y1
+	VPSUBD       Y1, Y10, Y10
+	VPSRLVD      Y0, Y12, Y1
+	VPSUBD       Y1, Y12, Y12
+
+end17:
+	VMOVUPS      192(SI), Y0
+	VPADDD       Y0, Y3, Y3
+	VPADDD       Y0, Y5, Y5
+	VPADDD       Y0, Y7, Y7
+	VPADDD       Y0, Y9, Y9
+	VPADDD       Y0, Y11, Y11
+	VMOVUPS      320(SI), Y0
+	VPSRAVD      Y0, Y3, Y3
+	VPSRAVD      Y0, Y5, Y5
+	VPSRAVD      Y0, Y7, Y7
+	VPSRAVD      Y0, Y9, Y9
+	VPSRAVD      Y0, Y11, Y11
+	VMOVUPS      224(SI), Y0
+	VPADDD       Y0, Y4, Y4
+	VPADDD       Y0, Y6, Y6
+	VPADDD       Y0, Y8, Y8
+	VPADDD       Y0, Y10, Y10
+	VPADDD       Y0, Y12, Y12
+	VMOVUPS      352(SI), Y0
+	VPSRAVD      Y0, Y4, Y4
+	VPSRAVD      Y0, Y6, Y6
+	VPSRAVD      Y0, Y8, Y8
+	VPSRAVD      Y0, Y10, Y10
+	VPSRAVD      Y0, Y12, Y12
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+	VPACKSSDW    Y8, Y7, Y7
+	VPACKSSDW    Y10, Y9, Y9
+	VPACKSSDW    Y12, Y11, Y11
+	VPBROADCASTD 92(AX), Y0
+	VPADDSW      Y0, Y3, Y3
+	VPADDSW      Y0, Y5, Y5
+	VPADDSW      Y0, Y7, Y7
+	VPADDSW      Y0, Y9, Y9
+	VPADDSW      Y0, Y11, Y11
+	JMP          end7
+
+otherwise10:
+	TESTL        $0x00000010, R14
+	JE           end18
+	VPBROADCASTD 100(AX), Y0
+	VPMAXSW      Y0, Y3, Y3
+	VPMAXSW      Y0, Y5, Y5
+	VPMAXSW      Y0, Y7, Y7
+	VPMAXSW      Y0, Y9, Y9
+	VPMAXSW      Y0, Y11, Y11
+	VPBROADCASTD 96(AX), Y0
+	VPMINSW      Y0, Y3, Y3
+	VPMINSW      Y0, Y5, Y5
+	VPMINSW      Y0, Y7, Y7
+	VPMINSW      Y0, Y9, Y9
+	VPMINSW      Y0, Y11, Y11
+
+end18:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	VPERMD  Y5, Y0, Y5
+	VPERMD  Y7, Y0, Y7
+	VPERMD  Y9, Y0, Y9
+	VPERMD  Y11, Y0, Y11
+	TESTL   $0x00000080, R14
+	JE      otherwise20
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Y11, 128(DI)
+	VMOVUPS Y9, 96(DI)
+	VMOVUPS Y7, 64(DI)
+	VMOVUPS Y5, 32(DI)
+	VMOVUPS Y3, (DI)
+
+end19:
+	JMP end9
+
+otherwise13:
+	MOVQ         dst_base+8(FP), DX
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	MOVLQSX      12(BX), R8
+	ADDQ         DX, R8
+	MOVLQSX      20(BX), R9
+	ADDQ         DX, R9
+	MOVLQSX      28(BX), R10
+	ADDQ         DX, R10
+	MOVLQSX      36(BX), R11
+	ADDQ         DX, R11
+	VMOVUPS      X11, (R11)
+	VEXTRACTI128 $0x01, Y7, (R10)
+	VMOVUPS      X7, (R9)
+	VEXTRACTI128 $0x01, Y3, (R8)
+	VMOVUPS      X3, (DI)
+	JMP          end12
+
+otherwise15:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 36(BX), R11
+	ADDQ    DX, R11
+	VMOVUPS Y12, 32(R11)
+	VMOVUPS Y11, (R11)
+	VMOVUPS Y10, 32(R10)
+	VMOVUPS Y9, (R10)
+	VMOVUPS Y8, 32(R9)
+	VMOVUPS Y7, (R9)
+	VMOVUPS Y6, 32(R8)
+	VMOVUPS Y5, (R8)
+	VMOVUPS Y4, 32(DI)
+	VMOVUPS Y3, (DI)
+	JMP     end14
+
+otherwise20:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 36(BX), R11
+	ADDQ    DX, R11
+	VMOVUPS Y11, (R11)
+	VMOVUPS Y9, (R10)
+	VMOVUPS Y7, (R9)
+	VMOVUPS Y5, (R8)
+	VMOVUPS Y3, (DI)
+	JMP     end19
+
 // func products4x2_int16Word_AVX2(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·products4x2_int16Word_AVX2(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
 	MOVL    88(AX), R14
+	MOVQ    128(AX), R15
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -1079,6 +1523,7 @@ end2:
 	MOVLQSX (CX), DX
 
 loop4:
+	PREFETCHT1   (SI)(R15*1)
 	VMOVUPS      (SI), Y1
 	VMOVUPS      32(SI), Y2
 	VPBROADCASTD (DI)(DX*1), Y0
@@ -1166,6 +1611,7 @@ end11:
 end12:
 end9:
 end5:
+	ADDQ    $+64, R15
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -1895,6 +2341,1023 @@ end12:
 	VMOVUPS Y3, (DI)
 	JMP     end7
 
+// func correction_int16Word_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2
+TEXT ·correction_int16Word_AVX2(SB), NOSPLIT, $0-80
+	MOVQ         c+0(FP), AX
+	MOVL         88(AX), R14
+	MOVQ         $0x0000000080808080, DX
+	VMOVQ        DX, X2
+	VPBROADCASTD X2, Y2
+	MOVQ         (AX), BX
+	MOVLQSX      (BX), DX
+
+loop1:
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	VXORPS  Y8, Y8, Y8
+	VXORPS  Y9, Y9, Y9
+	VXORPS  Y10, Y10, Y10
+	MOVQ    constants_base+56(FP), SI
+	TESTL   $0x00000040, R14
+	JE      otherwise3
+	MOVLQSX (BX), DI
+	ADDQ    src_base+32(FP), DI
+	MOVQ    48(AX), DX
+	MOVQ    DI, R8
+	ADDQ    DX, R8
+	MOVQ    R8, R9
+	ADDQ    DX, R9
+	MOVQ    R9, R10
+	ADDQ    DX, R10
+	MOVQ    R10, R11
+	ADDQ    DX, R11
+	MOVQ    R11, R12
+	ADDQ    DX, R12
+	MOVQ    R12, R13
+	ADDQ    DX, R13
+	MOVQ    R13, R15
+	ADDQ    DX, R15
+
+end2:
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop4:
+	VMOVUPS     (SI), Y0
+	ADDQ        $+32, SI
+	MOVLQSX     (CX), DX
+	VANDPS      (DI)(DX*1), Y0, Y11
+	VANDPS      (R8)(DX*1), Y0, Y12
+	VANDPS      (R9)(DX*1), Y0, Y13
+	VANDPS      (R10)(DX*1), Y0, Y14
+	MOVLQSX     4(CX), DX
+	VPMADDWD    (DI)(DX*1), Y11, Y15
+	VPADDD      Y15, Y3, Y3
+	VPMADDWD    (R8)(DX*1), Y12, Y15
+	VPADDD      Y15, Y4, Y4
+	VPMADDWD    (R9)(DX*1), Y13, Y15
+	VPADDD      Y15, Y5, Y5
+	VPMADDWD    (R10)(DX*1), Y14, Y15
+	VPADDD      Y15, Y6, Y6
+	MOVLQSX     (CX), DX
+	VANDPS      (R11)(DX*1), Y0, Y11
+	VANDPS      (R12)(DX*1), Y0, Y12
+	VANDPS      (R13)(DX*1), Y0, Y13
+	VANDPS      (R15)(DX*1), Y0, Y14
+	MOVLQSX     4(CX), DX
+	VPMADDWD    (R11)(DX*1), Y11, Y15
+	VPADDD      Y15, Y7, Y7
+	VPMADDWD    (R12)(DX*1), Y12, Y15
+	VPADDD      Y15, Y8, Y8
+	VPMADDWD    (R13)(DX*1), Y13, Y15
+	VPADDD      Y15, Y9, Y9
+	VPMADDWD    (R15)(DX*1), Y14, Y15
+	VPADDD      Y15, Y10, Y10
+	ADDQ        $+8, CX
+	MOVLQSX     (CX), DX
+	TESTQ       DX, DX
+	JPL         loop4
+	MOVLQSX     4(BX), DI
+	ADDQ        dst_base+8(FP), DI
+	VPUNPCKLDQ  Y4, Y3, Y0
+	VPUNPCKHDQ  Y4, Y3, Y3
+	VPADDD      Y0, Y3, Y3
+	VPUNPCKLDQ  Y6, Y5, Y0
+	VPUNPCKHDQ  Y6, Y5, Y5
+	VPADDD      Y0, Y5, Y5
+	VPUNPCKLDQ  Y8, Y7, Y0
+	VPUNPCKHDQ  Y8, Y7, Y7
+	VPADDD      Y0, Y7, Y7
+	VPUNPCKLDQ  Y10, Y9, Y0
+	VPUNPCKHDQ  Y10, Y9, Y9
+	VPADDD      Y0, Y9, Y9
+	VPUNPCKLQDQ Y5, Y3, Y0
+	VPUNPCKHQDQ Y5, Y3, Y3
+	VPADDD      Y0, Y3, Y3
+	VPUNPCKLQDQ Y9, Y7, Y0
+	VPUNPCKHQDQ Y9, Y7, Y7
+	VPADDD      Y0, Y7, Y7
+	VPERM2I128  $0x20, Y7, Y3, Y0
+	VPERM2I128  $0x31, Y7, Y3, Y3
+	VPADDD      Y0, Y3, Y3
+	VMOVUPS     Y3, (DI)
+	ADDQ        $+64, BX
+	MOVLQSX     (BX), DX
+	TESTQ       DX, DX
+	JPL         loop1
+	VZEROUPPER
+	RET
+
+otherwise3:
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 16(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 24(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 32(BX), R11
+	ADDQ    DX, R11
+	MOVLQSX 40(BX), R12
+	ADDQ    DX, R12
+	MOVLQSX 48(BX), R13
+	ADDQ    DX, R13
+	MOVLQSX 56(BX), R15
+	ADDQ    DX, R15
+	JMP     end2
+
+// func paired3x2_int16Word_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·paired3x2_int16Word_AVX2(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    128(AX), R11
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ         constants_base+56(FP), SI
+	VMOVUPS      (SI), Y3
+	VMOVUPS      32(SI), Y4
+	MOVLQSX      24(BX), DI
+	ADDQ         src_base+32(FP), DI
+	VPBROADCASTD (DI), Y0
+	VPSUBD       Y0, Y3, Y7
+	VPSUBD       Y0, Y4, Y8
+	VPBROADCASTD 4(DI), Y0
+	VPSUBD       Y0, Y3, Y9
+	VPSUBD       Y0, Y4, Y10
+	VPBROADCASTD 8(DI), Y0
+	VPSUBD       Y0, Y3, Y11
+	VPSUBD       Y0, Y4, Y12
+	ADDQ         72(AX), SI
+	TESTL        $0x00000040, R14
+	JE           otherwise3
+	MOVLQSX      (BX), DI
+	ADDQ         src_base+32(FP), DI
+	MOVQ         48(AX), DX
+	MOVQ         DI, R8
+	ADDQ         DX, R8
+	MOVQ         R8, R9
+	ADDQ         DX, R9
+
+end2:
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop4:
+	MOVLQSX 4(CX), R15
+	MOVQ    DX, R12
+	ADDQ    R15, R12
+	MOVQ    R12, R13
+	ADDQ    R15, R13
+	ADDQ    $-4, R15
+
+loop5:
+	PREFETCHT1   (SI)(R11*1)
+	VMOVUPS      (SI), Y3
+	VMOVUPS      32(SI), Y4
+	ADDQ         $+64, SI
+	PREFETCHT1   (SI)(R11*1)
+	VMOVUPS      (SI), Y5
+	VMOVUPS      32(SI), Y6
+	ADDQ         $+64, SI
+	VPBROADCASTD (DI)(DX*1), Y0
+	VPBROADCASTD (DI)(R12*1), Y1
+	VPADDW       Y3, Y0, Y2
+	VPADDW       Y5, Y1, Y15
+	VPMADDWD     Y15, Y2, Y15
+	VPADDD       Y15, Y7, Y7
+	VPADDW       Y4, Y0, Y2
+	VPADDW       Y6, Y1, Y15
+	VPMADDWD     Y15, Y2, Y15
+	VPADDD       Y15, Y8, Y8
+	VPBROADCASTD (R8)(DX*1), Y0
+	VPBROADCASTD (R8)(R12*1), Y1
+	VPADDW       Y3, Y0, Y2
+	VPADDW       Y5, Y1, Y15
+	VPMADDWD     Y15, Y2, Y15
+	VPADDD       Y15, Y9, Y9
+	VPADDW       Y4, Y0, Y2
+	VPADDW       Y6, Y1, Y15
+	VPMADDWD     Y15, Y2, Y15
+	VPADDD       Y15, Y10, Y10
+	VPBROADCASTD (R9)(DX*1), Y0
+	VPBROADCASTD (R9)(R12*1), Y1
+	VPADDW       Y3, Y0, Y2
+	VPADDW       Y5, Y1, Y15
+	VPMADDWD     Y15, Y2, Y15
+	VPADDD       Y15, Y11, Y11
+	VPADDW       Y4, Y0, Y2
+	VPADDW       Y6, Y1, Y15
+	VPMADDWD     Y15, Y2, Y15
+	VPADDD       Y15, Y12, Y12
+	PREFETCHT1   (SI)(R11*1)
+	VMOVUPS      (SI), Y3
+	VMOVUPS      32(SI), Y4
+	ADDQ         $+64, SI
+	VPBROADCASTD (DI)(R13*1), Y0
+	VPMADDWD     Y3, Y0, Y15
+	VPADDD       Y15, Y7, Y7
+	VPMADDWD     Y4, Y0, Y15
+	VPADDD       Y15, Y8, Y8
+	VPBROADCASTD (R8)(R13*1), Y0
+	VPMADDWD     Y3, Y0, Y15
+	VPADDD       Y15, Y9, Y9
+	VPMADDWD     Y4, Y0, Y15
+	VPADDD       Y15, Y10, Y10
+	VPBROADCASTD (R9)(R13*1), Y0
+	VPMADDWD     Y3, Y0, Y15
+	VPADDD       Y15, Y11, Y11
+	VPMADDWD     Y4, Y0, Y15
+	VPADDD       Y15, Y12, Y12
+	ADDQ         $+4, DX
+	ADDQ         $+4, R12
+	ADDQ         $+4, R13
+	ADDQ         $-4, R15
+	TESTQ        R15, R15
+	JPL          loop5
+	ADDQ         $+8, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop4
+
+next7:
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop6
+	TESTL        $0x00000001, R14
+	JE           otherwise9
+	MOVQ         constants_base+56(FP), SI
+	TESTL        $0x00000002, R14
+	JE           otherwise11
+	VMOVUPS      64(SI), Y0
+	VMOVUPS      128(SI), Y1
+	VFMADD213PS  Y1, Y0, Y7
+	VFMADD213PS  Y1, Y0, Y9
+	VFMADD213PS  Y1, Y0, Y11
+	VMOVUPS      96(SI), Y0
+	VMOVUPS      160(SI), Y1
+	VFMADD213PS  Y1, Y0, Y8
+	VFMADD213PS  Y1, Y0, Y10
+	VFMADD213PS  Y1, Y0, Y12
+	VPBROADCASTD 92(AX), Y0
+	VPSUBD       Y0, Y7, Y7
+	VPSUBD       Y0, Y8, Y8
+	VPSUBD       Y0, Y9, Y9
+	VPSUBD       Y0, Y10, Y10
+	VPSUBD       Y0, Y11, Y11
+	VPSUBD       Y0, Y12, Y12
+	VPACKSSDW    Y8, Y7, Y7
+	VPACKSSDW    Y10, Y9, Y9
+	VPACKSSDW    Y12, Y11, Y11
+
+end10:
+	TESTL        $0x00000800, R14
+	JE           otherwise13
+	VPACKUSWB    Y9, Y7, Y7
+	VPACKUSWB    Y11, Y11, Y11
+	TESTL        $0x00000010, R14
+	JE           end14
+	VPBROADCASTD 96(AX), Y0
+	VPMINUB      Y0, Y7, Y7
+	VPMINUB      Y0, Y11, Y11
+	VPBROADCASTD 100(AX), Y0
+	VPADDB       Y0, Y7, Y7
+	VPADDB       Y0, Y11, Y11
+
+end14:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y7, Y0, Y7
+	VPERMD  Y11, Y0, Y11
+	TESTL   $0x00000080, R14
+	JE      otherwise16
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS X11, 32(DI)
+	VMOVUPS Y7, (DI)
+
+end15:
+end12:
+end8:
+	ADDQ    $+64, R11
+	ADDQ    $+32, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise3:
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 16(BX), R9
+	ADDQ    DX, R9
+	JMP     end2
+
+loop6:
+	PREFETCHT1   (SI)(R11*1)
+	VMOVUPS      (SI), Y3
+	VMOVUPS      32(SI), Y4
+	ADDQ         $+64, SI
+	VPBROADCASTD (DI)(DX*1), Y0
+	VPMADDWD     Y3, Y0, Y15
+	VPADDD       Y15, Y7, Y7
+	VPMADDWD     Y4, Y0, Y15
+	VPADDD       Y15, Y8, Y8
+	VPBROADCASTD (R8)(DX*1), Y0
+	VPMADDWD     Y3, Y0, Y15
+	VPADDD       Y15, Y9, Y9
+	VPMADDWD     Y4, Y0, Y15
+	VPADDD       Y15, Y10, Y10
+	VPBROADCASTD (R9)(DX*1), Y0
+	VPMADDWD     Y3, Y0, Y15
+	VPADDD       Y15, Y11, Y11
+	VPMADDWD     Y4, Y0, Y15
+	VPADDD       Y15, Y12, Y12
+	JMP          next7
+
+otherwise9:
+	TESTL   $0x00000080, R14
+	JE      otherwise18
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Y12, 160(DI)
+	VMOVUPS Y11, 128(DI)
+	VMOVUPS Y10, 96(DI)
+	VMOVUPS Y9, 64(DI)
+	VMOVUPS Y8, 32(DI)
+	VMOVUPS Y7, (DI)
+
+end17:
+	JMP end8
+
+otherwise11:
+	TESTL   $0x00000004, R14
+	JE      end19
+	VMOVUPS 64(SI), Y0
+	VPMULLD Y0, Y7, Y7
+	VPMULLD Y0, Y9, Y9
+	VPMULLD Y0, Y11, Y11
+	VMOVUPS 96(SI), Y0
+	VPMULLD Y0, Y8, Y8
+	VPMULLD Y0, Y10, Y10
+	VPMULLD Y0, Y12, Y12
+
+end19:
+	VMOVUPS      128(SI), Y0
+	VMOVSHDUP    128(SI), Y1
+	VPBROADCASTQ 80(AX), Y2
+	VMOVSHDUP    Y7, Y15
+	VPMULDQ      Y0, Y7, Y7
+	VPADDQ       Y2, Y7, Y7
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y7, Y7
+	VPSHUFD      $0xd8, Y7, Y7
+	VMOVSHDUP    Y9, Y15
+	VPMULDQ      Y0, Y9, Y9
+	VPADDQ       Y2, Y9, Y9
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y9, Y9
+	VPSHUFD      $0xd8, Y9, Y9
+	VMOVSHDUP    Y11, Y15
+	VPMULDQ      Y0, Y11, Y11
+	VPADDQ       Y2, Y11, Y11
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y11, Y11
+	VPSHUFD      $0xd8, Y11, Y11
+	VMOVUPS      160(SI), Y0
+	VMOVSHDUP    160(SI), Y1
+	VPBROADCASTQ 80(AX), Y2
+	VMOVSHDUP    Y8, Y15
+	VPMULDQ      Y0, Y8, Y8
+	VPADDQ       Y2, Y8, Y8
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y8, Y8
+	VPSHUFD      $0xd8, Y8, Y8
+	VMOVSHDUP    Y10, Y15
+	VPMULDQ      Y0, Y10, Y10
+	VPADDQ       Y2, Y10, Y10
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y10, Y10
+	VPSHUFD      $0xd8, Y10, Y10
+	VMOVSHDUP    Y12, Y15
+	VPMULDQ      Y0, Y12, Y12
+	VPADDQ       Y2, Y12, Y12
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y12, Y12
+	VPSHUFD      $0xd8, Y12, Y12
+	TESTL        $0x00000004, R14
+	JE           end20
+	VMOVUPS      256(SI), Y0
+	VPSRLVD      Y0, Y7, Y1
+	VPSUBD       Y1, Y7, Y7
+	VPSRLVD      Y0, Y9, Y1
+	VPSUBD       Y1, Y9, Y9
+	VPSRLVD      Y0, Y11, Y1
+	VPSUBD       Y1, Y11, Y11
+	VMOVUPS      288(SI), Y0
+	VPSRLVD      Y0, Y8, Y1
+	VPSUBD       Y1, Y8, Y8
+	VPSRLVD      Y0, Y10, Y1
+	VPSUBD       Y1, Y10, Y10
+	VPSRLVD      Y0, Y12, Y1
+	VPSUBD       Y1, Y12, Y12
+
+end20:
+	VMOVUPS      192(SI), Y0
+	VPADDD       Y0, Y7, Y7
+	VPADDD       Y0, Y9, Y9
+	VPADDD       Y0, Y11, Y11
+	VMOVUPS      320(SI), Y0
+	VPSRAVD      Y0, Y7, Y7
+	VPSRAVD      Y0, Y9, Y9
+	VPSRAVD      Y0, Y11, Y11
+	VMOVUPS      224(SI), Y0
+	VPADDD       Y0, Y8, Y8
+	VPADDD       Y0, Y10, Y10
+	VPADDD       Y0, Y12, Y12
+	VMOVUPS      352(SI), Y0
+	VPSRAVD      Y0, Y8, Y8
+	VPSRAVD      Y0, Y10, Y10
+	VPSRAVD      Y0, Y12, Y12
+	VPACKSSDW    Y8, Y7, Y7
+	VPACKSSDW    Y10, Y9, Y9
+	VPACKSSDW    Y12, Y11, Y11
+	VPBROADCASTD 92(AX), Y0
+	VPADDSW      Y0, Y7, Y7
+	VPADDSW      Y0, Y9, Y9
+	VPADDSW      Y0, Y11, Y11
+	JMP          end10
+
+otherwise13:
+	TESTL        $0x00000010, R14
+	JE           end21
+	VPBROADCASTD 100(AX), Y0
+	VPMAXSW      Y0, Y7, Y7
+	VPMAXSW      Y0, Y9, Y9
+	VPMAXSW      Y0, Y11, Y11
+	VPBROADCASTD 96(AX), Y0
+	VPMINSW      Y0, Y7, Y7
+	VPMINSW      Y0, Y9, Y9
+	VPMINSW      Y0, Y11, Y11
+
+end21:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y7, Y0, Y7
+	VPERMD  Y9, Y0, Y9
+	VPERMD  Y11, Y0, Y11
+	TESTL   $0x00000080, R14
+	JE      otherwise23
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Y11, 64(DI)
+	VMOVUPS Y9, 32(DI)
+	VMOVUPS Y7, (DI)
+
+end22:
+	JMP end12
+
+otherwise16:
+	MOVQ         dst_base+8(FP), DX
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	MOVLQSX      12(BX), R8
+	ADDQ         DX, R8
+	MOVLQSX      20(BX), R9
+	ADDQ         DX, R9
+	VMOVUPS      X11, (R9)
+	VEXTRACTI128 $0x01, Y7, (R8)
+	VMOVUPS      X7, (DI)
+	JMP          end15
+
+otherwise18:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	VMOVUPS Y12, 32(R9)
+	VMOVUPS Y11, (R9)
+	VMOVUPS Y10, 32(R8)
+	VMOVUPS Y9, (R8)
+	VMOVUPS Y8, 32(DI)
+	VMOVUPS Y7, (DI)
+	JMP     end17
+
+otherwise23:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	VMOVUPS Y11, (R9)
+	VMOVUPS Y9, (R8)
+	VMOVUPS Y7, (DI)
+	JMP     end22
+
+// func paired4x2_int16Word_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·paired4x2_int16Word_AVX2(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    128(AX), R11
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ         constants_base+56(FP), SI
+	VMOVUPS      (SI), Y3
+	VMOVUPS      32(SI), Y4
+	MOVLQSX      32(BX), DI
+	ADDQ         src_base+32(FP), DI
+	VPBROADCASTD (DI), Y0
+	VPSUBD       Y0, Y3, Y7
+	VPSUBD       Y0, Y4, Y8
+	VPBROADCASTD 4(DI), Y0
+	VPSUBD       Y0, Y3, Y9
+	VPSUBD       Y0, Y4, Y10
+	VPBROADCASTD 8(DI), Y0
+	VPSUBD       Y0, Y3, Y11
+	VPSUBD       Y0, Y4, Y12
+	VPBROADCASTD 12(DI), Y0
+	VPSUBD       Y0, Y3, Y13
+	VPSUBD       Y0, Y4, Y14
+	ADDQ         72(AX), SI
+	TESTL        $0x00000040, R14
+	JE           otherwise3
+	MOVLQSX      (BX), DI
+	ADDQ         src_base+32(FP), DI
+	MOVQ         48(AX), DX
+	MOVQ         DI, R8
+	ADDQ         DX, R8
+	MOVQ         R8, R9
+	ADDQ         DX, R9
+	MOVQ         R9, R10
+	ADDQ         DX, R10
+
+end2:
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop4:
+	MOVLQSX 4(CX), R15
+	MOVQ    DX, R12
+	ADDQ    R15, R12
+	MOVQ    R12, R13
+	ADDQ    R15, R13
+	ADDQ    $-4, R15
+
+loop5:
+	PREFETCHT1   (SI)(R11*1)
+	VMOVUPS      (SI), Y3
+	VMOVUPS      32(SI), Y4
+	ADDQ         $+64, SI
+	PREFETCHT1   (SI)(R11*1)
+	VMOVUPS      (SI), Y5
+	VMOVUPS      32(SI), Y6
+	ADDQ         $+64, SI
+	VPBROADCASTD (DI)(DX*1), Y0
+	VPBROADCASTD (DI)(R12*1), Y1
+	VPADDW       Y3, Y0, Y2
+	VPADDW       Y5, Y1, Y15
+	VPMADDWD     Y15, Y2, Y15
+	VPADDD       Y15, Y7, Y7
+	VPADDW       Y4, Y0, Y2
+	VPADDW       Y6, Y1, Y15
+	VPMADDWD     Y15, Y2, Y15
+	VPADDD       Y15, Y8, Y8
+	VPBROADCASTD (R8)(DX*1), Y0
+	VPBROADCASTD (R8)(R12*1), Y1
+	VPADDW       Y3, Y0, Y2
+	VPADDW       Y5, Y1, Y15
+	VPMADDWD     Y15, Y2, Y15
+	VPADDD       Y15, Y9, Y9
+	VPADDW       Y4, Y0, Y2
+	VPADDW       Y6, Y1, Y15
+	VPMADDWD     Y15, Y2, Y15
+	VPADDD       Y15, Y10, Y10
+	VPBROADCASTD (R9)(DX*1), Y0
+	VPBROADCASTD (R9)(R12*1), Y1
+	VPADDW       Y3, Y0, Y2
+	VPADDW       Y5, Y1, Y15
+	VPMADDWD     Y15, Y2, Y15
+	VPADDD       Y15, Y11, Y11
+	VPADDW       Y4, Y0, Y2
+	VPADDW       Y6, Y1, Y15
+	VPMADDWD     Y15, Y2, Y15
+	VPADDD       Y15, Y12, Y12
+	VPBROADCASTD (R10)(DX*1), Y0
+	VPBROADCASTD (R10)(R12*1), Y1
+	VPADDW       Y3, Y0, Y2
+	VPADDW       Y5, Y1, Y15
+	VPMADDWD     Y15, Y2, Y15
+	VPADDD       Y15, Y13, Y13
+	VPADDW       Y4, Y0, Y2
+	VPADDW       Y6, Y1, Y15
+	VPMADDWD     Y15, Y2, Y15
+	VPADDD       Y15, Y14, Y14
+	PREFETCHT1   (SI)(R11*1)
+	VMOVUPS      (SI), Y3
+	VMOVUPS      32(SI), Y4
+	ADDQ         $+64, SI
+	VPBROADCASTD (DI)(R13*1), Y0
+	VPMADDWD     Y3, Y0, Y15
+	VPADDD       Y15, Y7, Y7
+	VPMADDWD     Y4, Y0, Y15
+	VPADDD       Y15, Y8, Y8
+	VPBROADCASTD (R8)(R13*1), Y0
+	VPMADDWD     Y3, Y0, Y15
+	VPADDD       Y15, Y9, Y9
+	VPMADDWD     Y4, Y0, Y15
+	VPADDD       Y15, Y10, Y10
+	VPBROADCASTD (R9)(R13*1), Y0
+	VPMADDWD     Y3, Y0, Y15
+	VPADDD       Y15, Y11, Y11
+	VPMADDWD     Y4, Y0, Y15
+	VPADDD       Y15, Y12, Y12
+	VPBROADCASTD (R10)(R13*1), Y0
+	VPMADDWD     Y3, Y0, Y15
+	VPADDD       Y15, Y13, Y13
+	VPMADDWD     Y4, Y0, Y15
+	VPADDD       Y15, Y14, Y14
+	ADDQ         $+4, DX
+	ADDQ         $+4, R12
+	ADDQ         $+4, R13
+	ADDQ         $-4, R15
+	TESTQ        R15, R15
+	JPL          loop5
+	ADDQ         $+8, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop4
+
+next7:
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop6
+	TESTL        $0x00000001, R14
+	JE           otherwise9
+	MOVQ         constants_base+56(FP), SI
+	TESTL        $0x00000002, R14
+	JE           otherwise11
+	VMOVUPS      64(SI), Y0
+	VMOVUPS      128(SI), Y1
+	VFMADD213PS  Y1, Y0, Y7
+	VFMADD213PS  Y1, Y0, Y9
+	VFMADD213PS  Y1, Y0, Y11
+	VFMADD213PS  Y1, Y0, Y13
+	VMOVUPS      96(SI), Y0
+	VMOVUPS      160(SI), Y1
+	VFMADD213PS  Y1, Y0, Y8
+	VFMADD213PS  Y1, Y0, Y10
+	VFMADD213PS  Y1, Y0, Y12
+	VFMADD213PS  Y1, Y0, Y14
+	VPBROADCASTD 92(AX), Y0
+	VPSUBD       Y0, Y7, Y7
+	VPSUBD       Y0, Y8, Y8
+	VPSUBD       Y0, Y9, Y9
+	VPSUBD       Y0, Y10, Y10
+	VPSUBD       Y0, Y11, Y11
+	VPSUBD       Y0, Y12, Y12
+	VPSUBD       Y0, Y13, Y13
+	VPSUBD       Y0, Y14, Y14
+	VPACKSSDW    Y8, Y7, Y7
+	VPACKSSDW    Y10, Y9, Y9
+	VPACKSSDW    Y12, Y11, Y11
+	VPACKSSDW    Y14, Y13, Y13
+
+end10:
+	TESTL        $0x00000800, R14
+	JE           otherwise13
+	VPACKUSWB    Y9, Y7, Y7
+	VPACKUSWB    Y13, Y11, Y11
+	TESTL        $0x00000010, R14
+	JE           end14
+	VPBROADCASTD 96(AX), Y0
+	VPMINUB      Y0, Y7, Y7
+	VPMINUB      Y0, Y11, Y11
+	VPBROADCASTD 100(AX), Y0
+	VPADDB       Y0, Y7, Y7
+	VPADDB       Y0, Y11, Y11
+
+end14:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y7, Y0, Y7
+	VPERMD  Y11, Y0, Y11
+	TESTL   $0x00000080, R14
+	JE      otherwise16
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Y11, 32(DI)
+	VMOVUPS Y7, (DI)
+
+end15:
+end12:
+end8:
+	ADDQ    $+64, R11
+	ADDQ    $+40, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise3:
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 16(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 24(BX), R10
+	ADDQ    DX, R10
+	JMP     end2
+
+loop6:
+	PREFETCHT1   (SI)(R11*1)
+	VMOVUPS      (SI), Y3
+	VMOVUPS      32(SI), Y4
+	ADDQ         $+64, SI
+	VPBROADCASTD (DI)(DX*1), Y0
+	VPMADDWD     Y3, Y0, Y15
+	VPADDD       Y15, Y7, Y7
+	VPMADDWD     Y4, Y0, Y15
+	VPADDD       Y15, Y8, Y8
+	VPBROADCASTD (R8)(DX*1), Y0
+	VPMADDWD     Y3, Y0, Y15
+	VPADDD       Y15, Y9, Y9
+	VPMADDWD     Y4, Y0, Y15
+	VPADDD       Y15, Y10, Y10
+	VPBROADCASTD (R9)(DX*1), Y0
+	VPMADDWD     Y3, Y0, Y15
+	VPADDD       Y15, Y11, Y11
+	VPMADDWD     Y4, Y0, Y15
+	VPADDD       Y15, Y12, Y12
+	VPBROADCASTD (R10)(DX*1), Y0
+	VPMADDWD     Y3, Y0, Y15
+	VPADDD       Y15, Y13, Y13
+	VPMADDWD     Y4, Y0, Y15
+	VPADDD       Y15, Y14, Y14
+	JMP          next7
+
+otherwise9:
+	TESTL   $0x00000080, R14
+	JE      otherwise18
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Y14, 224(DI)
+	VMOVUPS Y13, 192(DI)
+	VMOVUPS Y12, 160(DI)
+	VMOVUPS Y11, 128(DI)
+	VMOVUPS Y10, 96(DI)
+	VMOVUPS Y9, 64(DI)
+	VMOVUPS Y8, 32(DI)
+	VMOVUPS Y7, (DI)
+
+end17:
+	JMP end8
+
+otherwise11:
+	TESTL   $0x00000004, R14
+	JE      end19
+	VMOVUPS 64(SI), Y0
+	VPMULLD Y0, Y7, Y7
+	VPMULLD Y0, Y9, Y9
+	VPMULLD Y0, Y11, Y11
+	VPMULLD Y0, Y13, Y13
+	VMOVUPS 96(SI), Y0
+	VPMULLD Y0, Y8, Y8
+	VPMULLD Y0, Y10, Y10
+	VPMULLD Y0, Y12, Y12
+	VPMULLD Y0, Y14, Y14
+
+end19:
+	VMOVUPS      128(SI), Y0
+	VMOVSHDUP    128(SI), Y1
+	VPBROADCASTQ 80(AX), Y2
+	VMOVSHDUP    Y7, Y15
+	VPMULDQ      Y0, Y7, Y7
+	VPADDQ       Y2, Y7, Y7
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y7, Y7
+	VPSHUFD      $0xd8, Y7, Y7
+	VMOVSHDUP    Y9, Y15
+	VPMULDQ      Y0, Y9, Y9
+	VPADDQ       Y2, Y9, Y9
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y9, Y9
+	VPSHUFD      $0xd8, Y9, Y9
+	VMOVSHDUP    Y11, Y15
+	VPMULDQ      Y0, Y11, Y11
+	VPADDQ       Y2, Y11, Y11
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y11, Y11
+	VPSHUFD      $0xd8, Y11, Y11
+	VMOVSHDUP    Y13, Y15
+	VPMULDQ      Y0, Y13, Y13
+	VPADDQ       Y2, Y13, Y13
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y13, Y13
+	VPSHUFD      $0xd8, Y13, Y13
+	VMOVUPS      160(SI), Y0
+	VMOVSHDUP    160(SI), Y1
+	VPBROADCASTQ 80(AX), Y2
+	VMOVSHDUP    Y8, Y15
+	VPMULDQ      Y0, Y8, Y8
+	VPADDQ       Y2, Y8, Y8
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y8, Y8
+	VPSHUFD      $0xd8, Y8, Y8
+	VMOVSHDUP    Y10, Y15
+	VPMULDQ      Y0, Y10, Y10
+	VPADDQ       Y2, Y10, Y10
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y10, Y10
+	VPSHUFD      $0xd8, Y10, Y10
+	VMOVSHDUP    Y12, Y15
+	VPMULDQ      Y0, Y12, Y12
+	VPADDQ       Y2, Y12, Y12
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y12, Y12
+	VPSHUFD      $0xd8, Y12, Y12
+	VMOVSHDUP    Y14, Y15
+	VPMULDQ      Y0, Y14, Y14
+	VPADDQ       Y2, Y14, Y14
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y14, Y14
+	VPSHUFD      $0xd8, Y14, Y14
+	TESTL        $0x00000004, R14
+	JE           end20
+	VMOVUPS      256(SI), Y0
+	VPSRLVD      Y0, Y7, Y1
+	VPSUBD       Y1, Y7, Y7
+	VPSRLVD      Y0, Y9, Y1
+	VPSUBD       Y1, Y9, Y9
+	VPSRLVD      Y0, Y11, Y1
+	VPSUBD       Y1, Y11, Y11
+	VPSRLVD      Y0, Y13, Y1
+	VPSUBD       Y1, Y13, Y13
+	VMOVUPS      288(SI), Y0
+	VPSRLVD      Y0, Y8, Y1
+	VPSUBD       Y1, Y8, Y8
+	VPSRLVD      Y0, Y10, Y1
+	VPSUBD       Y1, Y10, Y10
+	VPSRLVD      Y0, Y12, Y1
+	VPSUBD       Y1, Y12, Y12
+	VPSRLVD      Y0, Y14, Y1
+	VPSUBD       Y1, Y14, Y14
+
+end20:
+	VMOVUPS      192(SI), Y0
+	VPADDD       Y0, Y7, Y7
+	VPADDD       Y0, Y9, Y9
+	VPADDD       Y0, Y11, Y11
+	VPADDD       Y0, Y13, Y13
+	VMOVUPS      320(SI), Y0
+	VPSRAVD      Y0, Y7, Y7
+	VPSRAVD      Y0, Y9, Y9
+	VPSRAVD      Y0, Y11, Y11
+	VPSRAVD      Y0, Y13, Y13
+	VMOVUPS      224(SI), Y0
+	VPADDD       Y0, Y8, Y8
+	VPADDD       Y0, Y10, Y10
+	VPADDD       Y0, Y12, Y12
+	VPADDD       Y0, Y14, Y14
+	VMOVUPS      352(SI), Y0
+	VPSRAVD      Y0, Y8, Y8
+	VPSRAVD      Y0, Y10, Y10
+	VPSRAVD      Y0, Y12, Y12
+	VPSRAVD      Y0, Y14, Y14
+	VPACKSSDW    Y8, Y7, Y7
+	VPACKSSDW    Y10, Y9, Y9
+	VPACKSSDW    Y12, Y11, Y11
+	VPACKSSDW    Y14, Y13, Y13
+	VPBROADCASTD 92(AX), Y0
+	VPADDSW      Y0, Y7, Y7
+	VPADDSW      Y0, Y9, Y9
+	VPADDSW      Y0, Y11, Y11
+	VPADDSW      Y0, Y13, Y13
+	JMP          end10
+
+otherwise13:
+	TESTL        $0x00000010, R14
+	JE           end21
+	VPBROADCASTD 100(AX), Y0
+	VPMAXSW      Y0, Y7, Y7
+	VPMAXSW      Y0, Y9, Y9
+	VPMAXSW      Y0, Y11, Y11
+	VPMAXSW      Y0, Y13, Y13
+	VPBROADCASTD 96(AX), Y0
+	VPMINSW      Y0, Y7, Y7
+	VPMINSW      Y0, Y9, Y9
+	VPMINSW      Y0, Y11, Y11
+	VPMINSW      Y0, Y13, Y13
+
+end21:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y7, Y0, Y7
+	VPERMD  Y9, Y0, Y9
+	VPERMD  Y11, Y0, Y11
+	VPERMD  Y13, Y0, Y13
+	TESTL   $0x00000080, R14
+	JE      otherwise23
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Y13, 96(DI)
+	VMOVUPS Y11, 64(DI)
+	VMOVUPS Y9, 32(DI)
+	VMOVUPS Y7, (DI)
+
+end22:
+	JMP end12
+
+otherwise16:
+	MOVQ         dst_base+8(FP), DX
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	MOVLQSX      12(BX), R8
+	ADDQ         DX, R8
+	MOVLQSX      20(BX), R9
+	ADDQ         DX, R9
+	MOVLQSX      28(BX), R10
+	ADDQ         DX, R10
+	VEXTRACTI128 $0x01, Y11, (R10)
+	VMOVUPS      X11, (R9)
+	VEXTRACTI128 $0x01, Y7, (R8)
+	VMOVUPS      X7, (DI)
+	JMP          end15
+
+otherwise18:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	VMOVUPS Y14, 32(R10)
+	VMOVUPS Y13, (R10)
+	VMOVUPS Y12, 32(R9)
+	VMOVUPS Y11, (R9)
+	VMOVUPS Y10, 32(R8)
+	VMOVUPS Y9, (R8)
+	VMOVUPS Y8, 32(DI)
+	VMOVUPS Y7, (DI)
+	JMP     end17
+
+otherwise23:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	VMOVUPS Y13, (R10)
+	VMOVUPS Y11, (R9)
+	VMOVUPS Y9, (R8)
+	VMOVUPS Y7, (DI)
+	JMP     end22
+
 // func lanewise_int16Word_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2, FMA3
 TEXT ·lanewise_int16Word_AVX2(SB), NOSPLIT, $0-80
@@ -2527,6 +3990,528 @@ end15:
 	VMOVUPS Y5, 32(DI)
 	VMOVUPS Y3, (DI)
 	JMP     end9
+
+// func slide1_int16Word_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·slide1_int16Word_AVX2(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    48(AX), R13
+	MOVQ    56(AX), R15
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DI
+	MOVLQSX 4(CX), R8
+	MOVLQSX 8(CX), R9
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX    (BX), R10
+	ADDQ       src_base+32(FP), R10
+	MOVLQSX    4(BX), R11
+	ADDQ       dst_base+8(FP), R11
+	MOVLQSX    8(BX), SI
+	ADDQ       constants_base+56(FP), SI
+	MOVQ       SI, CX
+	ADDQ       72(AX), CX
+	VMOVUPS    (R10)(DI*1), Y0
+	VMOVUPS    (R10)(R8*1), Y1
+	VPUNPCKLBW Y1, Y0, Y7
+	VPUNPCKHBW Y1, Y0, Y9
+	VMOVUPS    (R10)(R9*1), Y2
+	VPUNPCKLBW Y1, Y2, Y0
+	VPUNPCKHBW Y1, Y2, Y1
+	VPUNPCKHWD Y0, Y7, Y8
+	VPUNPCKLWD Y0, Y7, Y7
+	VPUNPCKHWD Y1, Y9, Y10
+	VPUNPCKLWD Y1, Y9, Y9
+	PREFETCHT0 32(R10)(R9*1)
+	ADDQ       R13, R10
+	VMOVUPS    (R10)(DI*1), Y0
+	VMOVUPS    (R10)(R8*1), Y1
+	VPUNPCKLBW Y1, Y0, Y11
+	VPUNPCKHBW Y1, Y0, Y13
+	VMOVUPS    (R10)(R9*1), Y2
+	VPUNPCKLBW Y1, Y2, Y0
+	VPUNPCKHBW Y1, Y2, Y1
+	VPUNPCKHWD Y0, Y11, Y12
+	VPUNPCKLWD Y0, Y11, Y11
+	VPUNPCKHWD Y1, Y13, Y14
+	VPUNPCKLWD Y1, Y13, Y13
+	PREFETCHT0 32(R10)(R9*1)
+	ADDQ       R13, R10
+	MOVQ       64(AX), R12
+	ADDQ       $-1, R12
+
+loop2:
+	VMOVUPS      (SI), Y3
+	VMOVUPS      32(SI), Y4
+	VMOVUPS      64(SI), Y5
+	VMOVUPS      96(SI), Y6
+	VPMADDUBSW   (CX), Y7, Y15
+	VPMADDWD     128(CX), Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	VPMADDUBSW   32(CX), Y8, Y15
+	VPMADDWD     160(CX), Y15, Y15
+	VPADDD       Y15, Y4, Y4
+	VPMADDUBSW   64(CX), Y9, Y15
+	VPMADDWD     192(CX), Y15, Y15
+	VPADDD       Y15, Y5, Y5
+	VPMADDUBSW   96(CX), Y10, Y15
+	VPMADDWD     224(CX), Y15, Y15
+	VPADDD       Y15, Y6, Y6
+	VPMADDUBSW   256(CX), Y11, Y15
+	VPMADDWD     384(CX), Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	VPMADDUBSW   288(CX), Y12, Y15
+	VPMADDWD     416(CX), Y15, Y15
+	VPADDD       Y15, Y4, Y4
+	VPMADDUBSW   320(CX), Y13, Y15
+	VPMADDWD     448(CX), Y15, Y15
+	VPADDD       Y15, Y5, Y5
+	VPMADDUBSW   352(CX), Y14, Y15
+	VPMADDWD     480(CX), Y15, Y15
+	VPADDD       Y15, Y6, Y6
+	VMOVUPS      Y11, Y7
+	VMOVUPS      Y12, Y8
+	VMOVUPS      Y13, Y9
+	VMOVUPS      Y14, Y10
+	VMOVUPS      (R10)(DI*1), Y0
+	VMOVUPS      (R10)(R8*1), Y1
+	VPUNPCKLBW   Y1, Y0, Y11
+	VPUNPCKHBW   Y1, Y0, Y13
+	VMOVUPS      (R10)(R9*1), Y2
+	VPUNPCKLBW   Y1, Y2, Y0
+	VPUNPCKHBW   Y1, Y2, Y1
+	VPUNPCKHWD   Y0, Y11, Y12
+	VPUNPCKLWD   Y0, Y11, Y11
+	VPUNPCKHWD   Y1, Y13, Y14
+	VPUNPCKLWD   Y1, Y13, Y13
+	PREFETCHT0   32(R10)(R9*1)
+	ADDQ         R13, R10
+	VPMADDUBSW   512(CX), Y11, Y15
+	VPMADDWD     640(CX), Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	VPMADDUBSW   544(CX), Y12, Y15
+	VPMADDWD     672(CX), Y15, Y15
+	VPADDD       Y15, Y4, Y4
+	VPMADDUBSW   576(CX), Y13, Y15
+	VPMADDWD     704(CX), Y15, Y15
+	VPADDD       Y15, Y5, Y5
+	VPMADDUBSW   608(CX), Y14, Y15
+	VPMADDWD     736(CX), Y15, Y15
+	VPADDD       Y15, Y6, Y6
+	TESTL        $0x00000002, R14
+	JE           otherwise4
+	VMOVUPS      128(SI), Y0
+	VFMADD213PS  256(SI), Y0, Y3
+	VMOVUPS      160(SI), Y0
+	VFMADD213PS  288(SI), Y0, Y4
+	VMOVUPS      192(SI), Y0
+	VFMADD213PS  320(SI), Y0, Y5
+	VMOVUPS      224(SI), Y0
+	VFMADD213PS  352(SI), Y0, Y6
+	VPBROADCASTD 92(AX), Y0
+	VPSUBD       Y0, Y3, Y3
+	VPSUBD       Y0, Y4, Y4
+	VPSUBD       Y0, Y5, Y5
+	VPSUBD       Y0, Y6, Y6
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+
+end3:
+	TESTL        $0x00000800, R14
+	JE           otherwise6
+	VPACKUSWB    Y5, Y3, Y3
+	TESTL        $0x00000010, R14
+	JE           end7
+	VPBROADCASTD 96(AX), Y0
+	VPMINUB      Y0, Y3, Y3
+	VPBROADCASTD 100(AX), Y0
+	VPADDB       Y0, Y3, Y3
+
+end7:
+	VMOVUPS Y3, (R11)
+
+end5:
+	ADDQ    R15, R11
+	ADDQ    $-1, R12
+	TESTQ   R12, R12
+	JPL     loop2
+	ADDQ    $+12, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	TESTL   $0x00000004, R14
+	JE      end8
+	VMOVUPS 128(SI), Y0
+	VPMULLD Y0, Y3, Y3
+	VMOVUPS 160(SI), Y0
+	VPMULLD Y0, Y4, Y4
+	VMOVUPS 192(SI), Y0
+	VPMULLD Y0, Y5, Y5
+	VMOVUPS 224(SI), Y0
+	VPMULLD Y0, Y6, Y6
+
+end8:
+	VMOVUPS      256(SI), Y0
+	VMOVSHDUP    256(SI), Y1
+	VPBROADCASTQ 80(AX), Y2
+	VMOVSHDUP    Y3, Y15
+	VPMULDQ      Y0, Y3, Y3
+	VPADDQ       Y2, Y3, Y3
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y3, Y3
+	VPSHUFD      $0xd8, Y3, Y3
+	VMOVUPS      288(SI), Y0
+	VMOVSHDUP    288(SI), Y1
+	VPBROADCASTQ 80(AX), Y2
+	VMOVSHDUP    Y4, Y15
+	VPMULDQ      Y0, Y4, Y4
+	VPADDQ       Y2, Y4, Y4
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y4, Y4
+	VPSHUFD      $0xd8, Y4, Y4
+	VMOVUPS      320(SI), Y0
+	VMOVSHDUP    320(SI), Y1
+	VPBROADCASTQ 80(AX), Y2
+	VMOVSHDUP    Y5, Y15
+	VPMULDQ      Y0, Y5, Y5
+	VPADDQ       Y2, Y5, Y5
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y5, Y5
+	VPSHUFD      $0xd8, Y5, Y5
+	VMOVUPS      352(SI), Y0
+	VMOVSHDUP    352(SI), Y1
+	VPBROADCASTQ 80(AX), Y2
+	VMOVSHDUP    Y6, Y15
+	VPMULDQ      Y0, Y6, Y6
+	VPADDQ       Y2, Y6, Y6
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y6, Y6
+	VPSHUFD      $0xd8, Y6, Y6
+	TESTL        $0x00000004, R14
+	JE           end9
+	VMOVUPS      512(SI), Y0
+	VPSRLVD      Y0, Y3, Y1
+	VPSUBD       Y1, Y3, Y3
+	VMOVUPS      544(SI), Y0
+	VPSRLVD      Y0, Y4, Y1
+	VPSUBD       Y1, Y4, Y4
+	VMOVUPS      576(SI), Y0
+	VPSRLVD      Y0, Y5, Y1
+	VPSUBD       Y1, Y5, Y5
+	VMOVUPS      608(SI), Y0
+	VPSRLVD      Y0, Y6, Y1
+	VPSUBD       Y1, Y6, Y6
+
+end9:
+	VMOVUPS      384(SI), Y0
+	VPADDD       Y0, Y3, Y3
+	VMOVUPS      640(SI), Y0
+	VPSRAVD      Y0, Y3, Y3
+	VMOVUPS      416(SI), Y0
+	VPADDD       Y0, Y4, Y4
+	VMOVUPS      672(SI), Y0
+	VPSRAVD      Y0, Y4, Y4
+	VMOVUPS      448(SI), Y0
+	VPADDD       Y0, Y5, Y5
+	VMOVUPS      704(SI), Y0
+	VPSRAVD      Y0, Y5, Y5
+	VMOVUPS      480(SI), Y0
+	VPADDD       Y0, Y6, Y6
+	VMOVUPS      736(SI), Y0
+	VPSRAVD      Y0, Y6, Y6
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+	VPBROADCASTD 92(AX), Y0
+	VPADDSW      Y0, Y3, Y3
+	VPADDSW      Y0, Y5, Y5
+	JMP          end3
+
+otherwise6:
+	TESTL        $0x00000010, R14
+	JE           end10
+	VPBROADCASTD 100(AX), Y0
+	VPMAXSW      Y0, Y3, Y3
+	VPMAXSW      Y0, Y5, Y5
+	VPBROADCASTD 96(AX), Y0
+	VPMINSW      Y0, Y3, Y3
+	VPMINSW      Y0, Y5, Y5
+
+end10:
+	VMOVUPS      X3, (R11)
+	VMOVUPS      X5, 16(R11)
+	VEXTRACTI128 $0x01, Y3, 32(R11)
+	VEXTRACTI128 $0x01, Y5, 48(R11)
+	JMP          end5
+
+// func slide2_int16Word_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·slide2_int16Word_AVX2(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    48(AX), R13
+	MOVQ    56(AX), R15
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DI
+	MOVLQSX 4(CX), R8
+	MOVLQSX 8(CX), R9
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVLQSX    (BX), R10
+	ADDQ       src_base+32(FP), R10
+	MOVLQSX    4(BX), R11
+	ADDQ       dst_base+8(FP), R11
+	MOVLQSX    8(BX), SI
+	ADDQ       constants_base+56(FP), SI
+	MOVQ       SI, CX
+	ADDQ       72(AX), CX
+	VMOVUPS    (R10)(DI*1), Y0
+	VMOVUPS    (R10)(R8*1), Y1
+	VPUNPCKLBW Y1, Y0, Y7
+	VPUNPCKHBW Y1, Y0, Y9
+	VMOVUPS    (R10)(R9*1), Y2
+	VPUNPCKLBW Y1, Y2, Y0
+	VPUNPCKHBW Y1, Y2, Y1
+	VPUNPCKHWD Y0, Y7, Y8
+	VPUNPCKLWD Y0, Y7, Y7
+	VPUNPCKHWD Y1, Y9, Y10
+	VPUNPCKLWD Y1, Y9, Y9
+	PREFETCHT0 32(R10)(R9*1)
+	ADDQ       R13, R10
+	MOVQ       64(AX), R12
+	ADDQ       $-1, R12
+
+loop2:
+	VMOVUPS      (SI), Y3
+	VMOVUPS      32(SI), Y4
+	VMOVUPS      64(SI), Y5
+	VMOVUPS      96(SI), Y6
+	VPMADDUBSW   (CX), Y7, Y15
+	VPMADDWD     128(CX), Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	VPMADDUBSW   32(CX), Y8, Y15
+	VPMADDWD     160(CX), Y15, Y15
+	VPADDD       Y15, Y4, Y4
+	VPMADDUBSW   64(CX), Y9, Y15
+	VPMADDWD     192(CX), Y15, Y15
+	VPADDD       Y15, Y5, Y5
+	VPMADDUBSW   96(CX), Y10, Y15
+	VPMADDWD     224(CX), Y15, Y15
+	VPADDD       Y15, Y6, Y6
+	VMOVUPS      (R10)(DI*1), Y0
+	VMOVUPS      (R10)(R8*1), Y1
+	VPUNPCKLBW   Y1, Y0, Y11
+	VPUNPCKHBW   Y1, Y0, Y13
+	VMOVUPS      (R10)(R9*1), Y2
+	VPUNPCKLBW   Y1, Y2, Y0
+	VPUNPCKHBW   Y1, Y2, Y1
+	VPUNPCKHWD   Y0, Y11, Y12
+	VPUNPCKLWD   Y0, Y11, Y11
+	VPUNPCKHWD   Y1, Y13, Y14
+	VPUNPCKLWD   Y1, Y13, Y13
+	PREFETCHT0   32(R10)(R9*1)
+	ADDQ         R13, R10
+	VPMADDUBSW   256(CX), Y11, Y15
+	VPMADDWD     384(CX), Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	VPMADDUBSW   288(CX), Y12, Y15
+	VPMADDWD     416(CX), Y15, Y15
+	VPADDD       Y15, Y4, Y4
+	VPMADDUBSW   320(CX), Y13, Y15
+	VPMADDWD     448(CX), Y15, Y15
+	VPADDD       Y15, Y5, Y5
+	VPMADDUBSW   352(CX), Y14, Y15
+	VPMADDWD     480(CX), Y15, Y15
+	VPADDD       Y15, Y6, Y6
+	VMOVUPS      (R10)(DI*1), Y0
+	VMOVUPS      (R10)(R8*1), Y1
+	VPUNPCKLBW   Y1, Y0, Y7
+	VPUNPCKHBW   Y1, Y0, Y9
+	VMOVUPS      (R10)(R9*1), Y2
+	VPUNPCKLBW   Y1, Y2, Y0
+	VPUNPCKHBW   Y1, Y2, Y1
+	VPUNPCKHWD   Y0, Y7, Y8
+	VPUNPCKLWD   Y0, Y7, Y7
+	VPUNPCKHWD   Y1, Y9, Y10
+	VPUNPCKLWD   Y1, Y9, Y9
+	PREFETCHT0   32(R10)(R9*1)
+	ADDQ         R13, R10
+	VPMADDUBSW   512(CX), Y7, Y15
+	VPMADDWD     640(CX), Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	VPMADDUBSW   544(CX), Y8, Y15
+	VPMADDWD     672(CX), Y15, Y15
+	VPADDD       Y15, Y4, Y4
+	VPMADDUBSW   576(CX), Y9, Y15
+	VPMADDWD     704(CX), Y15, Y15
+	VPADDD       Y15, Y5, Y5
+	VPMADDUBSW   608(CX), Y10, Y15
+	VPMADDWD     736(CX), Y15, Y15
+	VPADDD       Y15, Y6, Y6
+	TESTL        $0x00000002, R14
+	JE           otherwise4
+	VMOVUPS      128(SI), Y0
+	VFMADD213PS  256(SI), Y0, Y3
+	VMOVUPS      160(SI), Y0
+	VFMADD213PS  288(SI), Y0, Y4
+	VMOVUPS      192(SI), Y0
+	VFMADD213PS  320(SI), Y0, Y5
+	VMOVUPS      224(SI), Y0
+	VFMADD213PS  352(SI), Y0, Y6
+	VPBROADCASTD 92(AX), Y0
+	VPSUBD       Y0, Y3, Y3
+	VPSUBD       Y0, Y4, Y4
+	VPSUBD       Y0, Y5, Y5
+	VPSUBD       Y0, Y6, Y6
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+
+end3:
+	TESTL        $0x00000800, R14
+	JE           otherwise6
+	VPACKUSWB    Y5, Y3, Y3
+	TESTL        $0x00000010, R14
+	JE           end7
+	VPBROADCASTD 96(AX), Y0
+	VPMINUB      Y0, Y3, Y3
+	VPBROADCASTD 100(AX), Y0
+	VPADDB       Y0, Y3, Y3
+
+end7:
+	VMOVUPS Y3, (R11)
+
+end5:
+	ADDQ    R15, R11
+	ADDQ    $-1, R12
+	TESTQ   R12, R12
+	JPL     loop2
+	ADDQ    $+12, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise4:
+	TESTL   $0x00000004, R14
+	JE      end8
+	VMOVUPS 128(SI), Y0
+	VPMULLD Y0, Y3, Y3
+	VMOVUPS 160(SI), Y0
+	VPMULLD Y0, Y4, Y4
+	VMOVUPS 192(SI), Y0
+	VPMULLD Y0, Y5, Y5
+	VMOVUPS 224(SI), Y0
+	VPMULLD Y0, Y6, Y6
+
+end8:
+	VMOVUPS      256(SI), Y0
+	VMOVSHDUP    256(SI), Y1
+	VPBROADCASTQ 80(AX), Y2
+	VMOVSHDUP    Y3, Y15
+	VPMULDQ      Y0, Y3, Y3
+	VPADDQ       Y2, Y3, Y3
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y3, Y3
+	VPSHUFD      $0xd8, Y3, Y3
+	VMOVUPS      288(SI), Y0
+	VMOVSHDUP    288(SI), Y1
+	VPBROADCASTQ 80(AX), Y2
+	VMOVSHDUP    Y4, Y15
+	VPMULDQ      Y0, Y4, Y4
+	VPADDQ       Y2, Y4, Y4
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y4, Y4
+	VPSHUFD      $0xd8, Y4, Y4
+	VMOVUPS      320(SI), Y0
+	VMOVSHDUP    320(SI), Y1
+	VPBROADCASTQ 80(AX), Y2
+	VMOVSHDUP    Y5, Y15
+	VPMULDQ      Y0, Y5, Y5
+	VPADDQ       Y2, Y5, Y5
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y5, Y5
+	VPSHUFD      $0xd8, Y5, Y5
+	VMOVUPS      352(SI), Y0
+	VMOVSHDUP    352(SI), Y1
+	VPBROADCASTQ 80(AX), Y2
+	VMOVSHDUP    Y6, Y15
+	VPMULDQ      Y0, Y6, Y6
+	VPADDQ       Y2, Y6, Y6
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y6, Y6
+	VPSHUFD      $0xd8, Y6, Y6
+	TESTL        $0x00000004, R14
+	JE           end9
+	VMOVUPS      512(SI), Y0
+	VPSRLVD      Y0, Y3, Y1
+	VPSUBD       Y1, Y3, Y3
+	VMOVUPS      544(SI), Y0
+	VPSRLVD      Y0, Y4, Y1
+	VPSUBD       Y1, Y4, Y4
+	VMOVUPS      576(SI), Y0
+	VPSRLVD      Y0, Y5, Y1
+	VPSUBD       Y1, Y5, Y5
+	VMOVUPS      608(SI), Y0
+	VPSRLVD      Y0, Y6, Y1
+	VPSUBD       Y1, Y6, Y6
+
+end9:
+	VMOVUPS      384(SI), Y0
+	VPADDD       Y0, Y3, Y3
+	VMOVUPS      640(SI), Y0
+	VPSRAVD      Y0, Y3, Y3
+	VMOVUPS      416(SI), Y0
+	VPADDD       Y0, Y4, Y4
+	VMOVUPS      672(SI), Y0
+	VPSRAVD      Y0, Y4, Y4
+	VMOVUPS      448(SI), Y0
+	VPADDD       Y0, Y5, Y5
+	VMOVUPS      704(SI), Y0
+	VPSRAVD      Y0, Y5, Y5
+	VMOVUPS      480(SI), Y0
+	VPADDD       Y0, Y6, Y6
+	VMOVUPS      736(SI), Y0
+	VPSRAVD      Y0, Y6, Y6
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+	VPBROADCASTD 92(AX), Y0
+	VPADDSW      Y0, Y3, Y3
+	VPADDSW      Y0, Y5, Y5
+	JMP          end3
+
+otherwise6:
+	TESTL        $0x00000010, R14
+	JE           end10
+	VPBROADCASTD 100(AX), Y0
+	VPMAXSW      Y0, Y3, Y3
+	VPMAXSW      Y0, Y5, Y5
+	VPBROADCASTD 96(AX), Y0
+	VPMINSW      Y0, Y3, Y3
+	VPMINSW      Y0, Y5, Y5
+
+end10:
+	VMOVUPS      X3, (R11)
+	VMOVUPS      X5, 16(R11)
+	VEXTRACTI128 $0x01, Y3, 32(R11)
+	VEXTRACTI128 $0x01, Y5, 48(R11)
+	JMP          end5
 
 // func products8x1_narrowWord_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2, FMA3
@@ -3195,10 +5180,11 @@ end15:
 	JMP     end9
 
 // func products6x2_narrowWord_AVX2(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·products6x2_narrowWord_AVX2(SB), NOSPLIT, $384-80
 	MOVQ    c+0(FP), AX
 	MOVL    88(AX), R14
+	MOVQ    128(AX), R15
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -3238,6 +5224,7 @@ end2:
 	MOVLQSX (CX), DX
 
 loop4:
+	PREFETCHT1   (SI)(R15*1)
 	VMOVUPS      (SI), Y1
 	VMOVUPS      32(SI), Y2
 	VPBROADCASTD (DI)(DX*1), Y0
@@ -3382,6 +5369,7 @@ end13:
 end14:
 end11:
 end7:
+	ADDQ    $+64, R15
 	ADDQ    $+48, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -3433,6 +5421,7 @@ loop5:
 	MOVLQSX (CX), DX
 
 loop16:
+	PREFETCHT1   (SI)(R15*1)
 	VMOVUPS      (SI), Y1
 	VMOVUPS      32(SI), Y2
 	VPBROADCASTD (DI)(DX*1), Y0
@@ -3813,11 +5802,560 @@ otherwise23:
 	VMOVUPS Y3, (DI)
 	JMP     end22
 
+// func products5x2_narrowWord_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·products5x2_narrowWord_AVX2(SB), NOSPLIT, $320-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    128(AX), R15
+	MOVQ    (AX), BX
+	MOVLQSX (BX), DX
+
+loop1:
+	MOVQ    constants_base+56(FP), SI
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	VXORPS  Y8, Y8, Y8
+	VXORPS  Y9, Y9, Y9
+	VXORPS  Y10, Y10, Y10
+	VXORPS  Y11, Y11, Y11
+	VXORPS  Y12, Y12, Y12
+	ADDQ    72(AX), SI
+	TESTL   $0x00000040, R14
+	JE      otherwise3
+	MOVLQSX (BX), DI
+	ADDQ    src_base+32(FP), DI
+	MOVQ    48(AX), DX
+	MOVQ    DI, R8
+	ADDQ    DX, R8
+	MOVQ    R8, R9
+	ADDQ    DX, R9
+	MOVQ    R9, R10
+	ADDQ    DX, R10
+	MOVQ    R10, R11
+	ADDQ    DX, R11
+
+end2:
+	MOVQ    24(AX), CX
+	MOVLQSX (CX), DX
+
+loop4:
+	PREFETCHT1   (SI)(R15*1)
+	VMOVUPS      (SI), Y1
+	VMOVUPS      32(SI), Y2
+	VPBROADCASTD (DI)(DX*1), Y0
+	VPMADDUBSW   Y1, Y0, Y15
+	VPADDW       Y15, Y3, Y3
+	VPMADDUBSW   Y2, Y0, Y15
+	VPADDW       Y15, Y4, Y4
+	VPBROADCASTD (R8)(DX*1), Y0
+	VPMADDUBSW   Y1, Y0, Y15
+	VPADDW       Y15, Y5, Y5
+	VPMADDUBSW   Y2, Y0, Y15
+	VPADDW       Y15, Y6, Y6
+	VPBROADCASTD (R9)(DX*1), Y0
+	VPMADDUBSW   Y1, Y0, Y15
+	VPADDW       Y15, Y7, Y7
+	VPMADDUBSW   Y2, Y0, Y15
+	VPADDW       Y15, Y8, Y8
+	VPBROADCASTD (R10)(DX*1), Y0
+	VPMADDUBSW   Y1, Y0, Y15
+	VPADDW       Y15, Y9, Y9
+	VPMADDUBSW   Y2, Y0, Y15
+	VPADDW       Y15, Y10, Y10
+	VPBROADCASTD (R11)(DX*1), Y0
+	VPMADDUBSW   Y1, Y0, Y15
+	VPADDW       Y15, Y11, Y11
+	VPMADDUBSW   Y2, Y0, Y15
+	VPADDW       Y15, Y12, Y12
+	ADDQ         $+64, SI
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop4
+	MOVQ         constants_base+56(FP), DX
+	VPBROADCASTD 120(AX), Y0
+	VPMADDWD     Y0, Y3, Y3
+	VPADDD       (DX), Y3, Y3
+	VPMADDWD     Y0, Y4, Y4
+	VPADDD       32(DX), Y4, Y4
+	VPMADDWD     Y0, Y5, Y5
+	VPADDD       (DX), Y5, Y5
+	VPMADDWD     Y0, Y6, Y6
+	VPADDD       32(DX), Y6, Y6
+	VPMADDWD     Y0, Y7, Y7
+	VPADDD       (DX), Y7, Y7
+	VPMADDWD     Y0, Y8, Y8
+	VPADDD       32(DX), Y8, Y8
+	VPMADDWD     Y0, Y9, Y9
+	VPADDD       (DX), Y9, Y9
+	VPMADDWD     Y0, Y10, Y10
+	VPADDD       32(DX), Y10, Y10
+	VPMADDWD     Y0, Y11, Y11
+	VPADDD       (DX), Y11, Y11
+	VPMADDWD     Y0, Y12, Y12
+	VPADDD       32(DX), Y12, Y12
+
+next6:
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop5
+	TESTL        $0x00000001, R14
+	JE           otherwise8
+	MOVQ         constants_base+56(FP), SI
+	TESTL        $0x00000002, R14
+	JE           otherwise10
+	VMOVUPS      64(SI), Y0
+	VMOVUPS      128(SI), Y1
+	VFMADD213PS  Y1, Y0, Y3
+	VFMADD213PS  Y1, Y0, Y5
+	VFMADD213PS  Y1, Y0, Y7
+	VFMADD213PS  Y1, Y0, Y9
+	VFMADD213PS  Y1, Y0, Y11
+	VMOVUPS      96(SI), Y0
+	VMOVUPS      160(SI), Y1
+	VFMADD213PS  Y1, Y0, Y4
+	VFMADD213PS  Y1, Y0, Y6
+	VFMADD213PS  Y1, Y0, Y8
+	VFMADD213PS  Y1, Y0, Y10
+	VFMADD213PS  Y1, Y0, Y12
+	VPBROADCASTD 92(AX), Y0
+	VPSUBD       Y0, Y3, Y3
+	VPSUBD       Y0, Y4, Y4
+	VPSUBD       Y0, Y5, Y5
+	VPSUBD       Y0, Y6, Y6
+	VPSUBD       Y0, Y7, Y7
+	VPSUBD       Y0, Y8, Y8
+	VPSUBD       Y0, Y9, Y9
+	VPSUBD       Y0, Y10, Y10
+	VPSUBD       Y0, Y11, Y11
+	VPSUBD       Y0, Y12, Y12
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+	VPACKSSDW    Y8, Y7, Y7
+	VPACKSSDW    Y10, Y9, Y9
+	VPACKSSDW    Y12, Y11, Y11
+
+end9:
+	TESTL        $0x00000800, R14
+	JE           otherwise12
+	VPACKUSWB    Y5, Y3, Y3
+	VPACKUSWB    Y9, Y7, Y7
+	VPACKUSWB    Y11, Y11, Y11
+	TESTL        $0x00000010, R14
+	JE           end13
+	VPBROADCASTD 96(AX), Y0
+	VPMINUB      Y0, Y3, Y3
+	VPMINUB      Y0, Y7, Y7
+	VPMINUB      Y0, Y11, Y11
+	VPBROADCASTD 100(AX), Y0
+	VPADDB       Y0, Y3, Y3
+	VPADDB       Y0, Y7, Y7
+	VPADDB       Y0, Y11, Y11
+
+end13:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	VPERMD  Y7, Y0, Y7
+	VPERMD  Y11, Y0, Y11
+	TESTL   $0x00000080, R14
+	JE      otherwise15
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS X11, 64(DI)
+	VMOVUPS Y7, 32(DI)
+	VMOVUPS Y3, (DI)
+
+end14:
+end11:
+end7:
+	ADDQ    $+64, R15
+	ADDQ    $+40, BX
+	MOVLQSX (BX), DX
+	TESTQ   DX, DX
+	JPL     loop1
+	VZEROUPPER
+	RET
+
+otherwise3:
+	MOVQ    src_base+32(FP), DX
+	MOVLQSX (BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 8(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 16(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 24(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 32(BX), R11
+	ADDQ    DX, R11
+	JMP     end2
+
+loop5:
+	VMOVUPS Y3, (SP)
+	VMOVUPS Y4, 32(SP)
+	VMOVUPS Y5, 64(SP)
+	VMOVUPS Y6, 96(SP)
+	VMOVUPS Y7, 128(SP)
+	VMOVUPS Y8, 160(SP)
+	VMOVUPS Y9, 192(SP)
+	VMOVUPS Y10, 224(SP)
+	VMOVUPS Y11, 256(SP)
+	VMOVUPS Y12, 288(SP)
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	VXORPS  Y8, Y8, Y8
+	VXORPS  Y9, Y9, Y9
+	VXORPS  Y10, Y10, Y10
+	VXORPS  Y11, Y11, Y11
+	VXORPS  Y12, Y12, Y12
+	MOVLQSX (CX), DX
+
+loop16:
+	PREFETCHT1   (SI)(R15*1)
+	VMOVUPS      (SI), Y1
+	VMOVUPS      32(SI), Y2
+	VPBROADCASTD (DI)(DX*1), Y0
+	VPMADDUBSW   Y1, Y0, Y15
+	VPADDW       Y15, Y3, Y3
+	VPMADDUBSW   Y2, Y0, Y15
+	VPADDW       Y15, Y4, Y4
+	VPBROADCASTD (R8)(DX*1), Y0
+	VPMADDUBSW   Y1, Y0, Y15
+	VPADDW       Y15, Y5, Y5
+	VPMADDUBSW   Y2, Y0, Y15
+	VPADDW       Y15, Y6, Y6
+	VPBROADCASTD (R9)(DX*1), Y0
+	VPMADDUBSW   Y1, Y0, Y15
+	VPADDW       Y15, Y7, Y7
+	VPMADDUBSW   Y2, Y0, Y15
+	VPADDW       Y15, Y8, Y8
+	VPBROADCASTD (R10)(DX*1), Y0
+	VPMADDUBSW   Y1, Y0, Y15
+	VPADDW       Y15, Y9, Y9
+	VPMADDUBSW   Y2, Y0, Y15
+	VPADDW       Y15, Y10, Y10
+	VPBROADCASTD (R11)(DX*1), Y0
+	VPMADDUBSW   Y1, Y0, Y15
+	VPADDW       Y15, Y11, Y11
+	VPMADDUBSW   Y2, Y0, Y15
+	VPADDW       Y15, Y12, Y12
+	ADDQ         $+64, SI
+	ADDQ         $+4, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop16
+	VPBROADCASTD 120(AX), Y0
+	VPMADDWD     Y0, Y3, Y3
+	VPADDD       (SP), Y3, Y3
+	VPMADDWD     Y0, Y4, Y4
+	VPADDD       32(SP), Y4, Y4
+	VPMADDWD     Y0, Y5, Y5
+	VPADDD       64(SP), Y5, Y5
+	VPMADDWD     Y0, Y6, Y6
+	VPADDD       96(SP), Y6, Y6
+	VPMADDWD     Y0, Y7, Y7
+	VPADDD       128(SP), Y7, Y7
+	VPMADDWD     Y0, Y8, Y8
+	VPADDD       160(SP), Y8, Y8
+	VPMADDWD     Y0, Y9, Y9
+	VPADDD       192(SP), Y9, Y9
+	VPMADDWD     Y0, Y10, Y10
+	VPADDD       224(SP), Y10, Y10
+	VPMADDWD     Y0, Y11, Y11
+	VPADDD       256(SP), Y11, Y11
+	VPMADDWD     Y0, Y12, Y12
+	VPADDD       288(SP), Y12, Y12
+	JMP          next6
+
+otherwise8:
+	TESTL   $0x00000080, R14
+	JE      otherwise18
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Y12, 288(DI)
+	VMOVUPS Y11, 256(DI)
+	VMOVUPS Y10, 224(DI)
+	VMOVUPS Y9, 192(DI)
+	VMOVUPS Y8, 160(DI)
+	VMOVUPS Y7, 128(DI)
+	VMOVUPS Y6, 96(DI)
+	VMOVUPS Y5, 64(DI)
+	VMOVUPS Y4, 32(DI)
+	VMOVUPS Y3, (DI)
+
+end17:
+	JMP end7
+
+otherwise10:
+	TESTL   $0x00000004, R14
+	JE      end19
+	VMOVUPS 64(SI), Y0
+	VPMULLD Y0, Y3, Y3
+	VPMULLD Y0, Y5, Y5
+	VPMULLD Y0, Y7, Y7
+	VPMULLD Y0, Y9, Y9
+	VPMULLD Y0, Y11, Y11
+	VMOVUPS 96(SI), Y0
+	VPMULLD Y0, Y4, Y4
+	VPMULLD Y0, Y6, Y6
+	VPMULLD Y0, Y8, Y8
+	VPMULLD Y0, Y10, Y10
+	VPMULLD Y0, Y12, Y12
+
+end19:
+	VMOVUPS      128(SI), Y0
+	VMOVSHDUP    128(SI), Y1
+	VPBROADCASTQ 80(AX), Y2
+	VMOVSHDUP    Y3, Y15
+	VPMULDQ      Y0, Y3, Y3
+	VPADDQ       Y2, Y3, Y3
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y3, Y3
+	VPSHUFD      $0xd8, Y3, Y3
+	VMOVSHDUP    Y5, Y15
+	VPMULDQ      Y0, Y5, Y5
+	VPADDQ       Y2, Y5, Y5
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y5, Y5
+	VPSHUFD      $0xd8, Y5, Y5
+	VMOVSHDUP    Y7, Y15
+	VPMULDQ      Y0, Y7, Y7
+	VPADDQ       Y2, Y7, Y7
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y7, Y7
+	VPSHUFD      $0xd8, Y7, Y7
+	VMOVSHDUP    Y9, Y15
+	VPMULDQ      Y0, Y9, Y9
+	VPADDQ       Y2, Y9, Y9
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y9, Y9
+	VPSHUFD      $0xd8, Y9, Y9
+	VMOVSHDUP    Y11, Y15
+	VPMULDQ      Y0, Y11, Y11
+	VPADDQ       Y2, Y11, Y11
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y11, Y11
+	VPSHUFD      $0xd8, Y11, Y11
+	VMOVUPS      160(SI), Y0
+	VMOVSHDUP    160(SI), Y1
+	VPBROADCASTQ 80(AX), Y2
+	VMOVSHDUP    Y4, Y15
+	VPMULDQ      Y0, Y4, Y4
+	VPADDQ       Y2, Y4, Y4
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y4, Y4
+	VPSHUFD      $0xd8, Y4, Y4
+	VMOVSHDUP    Y6, Y15
+	VPMULDQ      Y0, Y6, Y6
+	VPADDQ       Y2, Y6, Y6
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y6, Y6
+	VPSHUFD      $0xd8, Y6, Y6
+	VMOVSHDUP    Y8, Y15
+	VPMULDQ      Y0, Y8, Y8
+	VPADDQ       Y2, Y8, Y8
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y8, Y8
+	VPSHUFD      $0xd8, Y8, Y8
+	VMOVSHDUP    Y10, Y15
+	VPMULDQ      Y0, Y10, Y10
+	VPADDQ       Y2, Y10, Y10
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y10, Y10
+	VPSHUFD      $0xd8, Y10, Y10
+	VMOVSHDUP    Y12, Y15
+	VPMULDQ      Y0, Y12, Y12
+	VPADDQ       Y2, Y12, Y12
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y12, Y12
+	VPSHUFD      $0xd8, Y12, Y12
+	TESTL        $0x00000004, R14
+	JE           end20
+	VMOVUPS      256(SI), Y0
+	VPSRLVD      Y0, Y3, Y1
+	VPSUBD       Y1, Y3, Y3
+	VPSRLVD      Y0, Y5, Y1
+	VPSUBD       Y1, Y5, Y5
+	VPSRLVD      Y0, Y7, Y1
+	VPSUBD       Y1, Y7, Y7
+	VPSRLVD      Y0, Y9, Y1
+	VPSUBD       Y1, Y9, Y9
+	VPSRLVD      Y0, Y11, Y1
+	VPSUBD       Y1, Y11, Y11
+	VMOVUPS      288(SI), Y0
+	VPSRLVD      Y0, Y4, Y1
+	VPSUBD       Y1, Y4, Y4
+	VPSRLVD      Y0, Y6, Y1
+	VPSUBD       Y1, Y6, Y6
+	VPSRLVD      Y0, Y8, Y1
+	VPSUBD       Y1, Y8, Y8
+	VPSRLVD      Y0, Y10, Y1
+	VPSUBD       Y1, Y10, Y10
+	VPSRLVD      Y0, Y12, Y1
+	VPSUBD       Y1, Y12, Y12
+
+end20:
+	VMOVUPS      192(SI), Y0
+	VPADDD       Y0, Y3, Y3
+	VPADDD       Y0, Y5, Y5
+	VPADDD       Y0, Y7, Y7
+	VPADDD       Y0, Y9, Y9
+	VPADDD       Y0, Y11, Y11
+	VMOVUPS      320(SI), Y0
+	VPSRAVD      Y0, Y3, Y3
+	VPSRAVD      Y0, Y5, Y5
+	VPSRAVD      Y0, Y7, Y7
+	VPSRAVD      Y0, Y9, Y9
+	VPSRAVD      Y0, Y11, Y11
+	VMOVUPS      224(SI), Y0
+	VPADDD       Y0, Y4, Y4
+	VPADDD       Y0, Y6, Y6
+	VPADDD       Y0, Y8, Y8
+	VPADDD       Y0, Y10, Y10
+	VPADDD       Y0, Y12, Y12
+	VMOVUPS      352(SI), Y0
+	VPSRAVD      Y0, Y4, Y4
+	VPSRAVD      Y0, Y6, Y6
+	VPSRAVD      Y0, Y8, Y8
+	VPSRAVD      Y0, Y10, Y10
+	VPSRAVD      Y0, Y12, Y12
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+	VPACKSSDW    Y8, Y7, Y7
+	VPACKSSDW    Y10, Y9, Y9
+	VPACKSSDW    Y12, Y11, Y11
+	VPBROADCASTD 92(AX), Y0
+	VPADDSW      Y0, Y3, Y3
+	VPADDSW      Y0, Y5, Y5
+	VPADDSW      Y0, Y7, Y7
+	VPADDSW      Y0, Y9, Y9
+	VPADDSW      Y0, Y11, Y11
+	JMP          end9
+
+otherwise12:
+	TESTL        $0x00000010, R14
+	JE           end21
+	VPBROADCASTD 100(AX), Y0
+	VPMAXSW      Y0, Y3, Y3
+	VPMAXSW      Y0, Y5, Y5
+	VPMAXSW      Y0, Y7, Y7
+	VPMAXSW      Y0, Y9, Y9
+	VPMAXSW      Y0, Y11, Y11
+	VPBROADCASTD 96(AX), Y0
+	VPMINSW      Y0, Y3, Y3
+	VPMINSW      Y0, Y5, Y5
+	VPMINSW      Y0, Y7, Y7
+	VPMINSW      Y0, Y9, Y9
+	VPMINSW      Y0, Y11, Y11
+
+end21:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	VPERMD  Y5, Y0, Y5
+	VPERMD  Y7, Y0, Y7
+	VPERMD  Y9, Y0, Y9
+	VPERMD  Y11, Y0, Y11
+	TESTL   $0x00000080, R14
+	JE      otherwise23
+	MOVLQSX 4(BX), DI
+	ADDQ    dst_base+8(FP), DI
+	VMOVUPS Y11, 128(DI)
+	VMOVUPS Y9, 96(DI)
+	VMOVUPS Y7, 64(DI)
+	VMOVUPS Y5, 32(DI)
+	VMOVUPS Y3, (DI)
+
+end22:
+	JMP end11
+
+otherwise15:
+	MOVQ         dst_base+8(FP), DX
+	MOVLQSX      4(BX), DI
+	ADDQ         DX, DI
+	MOVLQSX      12(BX), R8
+	ADDQ         DX, R8
+	MOVLQSX      20(BX), R9
+	ADDQ         DX, R9
+	MOVLQSX      28(BX), R10
+	ADDQ         DX, R10
+	MOVLQSX      36(BX), R11
+	ADDQ         DX, R11
+	VMOVUPS      X11, (R11)
+	VEXTRACTI128 $0x01, Y7, (R10)
+	VMOVUPS      X7, (R9)
+	VEXTRACTI128 $0x01, Y3, (R8)
+	VMOVUPS      X3, (DI)
+	JMP          end14
+
+otherwise18:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 36(BX), R11
+	ADDQ    DX, R11
+	VMOVUPS Y12, 32(R11)
+	VMOVUPS Y11, (R11)
+	VMOVUPS Y10, 32(R10)
+	VMOVUPS Y9, (R10)
+	VMOVUPS Y8, 32(R9)
+	VMOVUPS Y7, (R9)
+	VMOVUPS Y6, 32(R8)
+	VMOVUPS Y5, (R8)
+	VMOVUPS Y4, 32(DI)
+	VMOVUPS Y3, (DI)
+	JMP     end17
+
+otherwise23:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	MOVLQSX 12(BX), R8
+	ADDQ    DX, R8
+	MOVLQSX 20(BX), R9
+	ADDQ    DX, R9
+	MOVLQSX 28(BX), R10
+	ADDQ    DX, R10
+	MOVLQSX 36(BX), R11
+	ADDQ    DX, R11
+	VMOVUPS Y11, (R11)
+	VMOVUPS Y9, (R10)
+	VMOVUPS Y7, (R9)
+	VMOVUPS Y5, (R8)
+	VMOVUPS Y3, (DI)
+	JMP     end22
+
 // func products4x2_narrowWord_AVX2(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·products4x2_narrowWord_AVX2(SB), NOSPLIT, $256-80
 	MOVQ    c+0(FP), AX
 	MOVL    88(AX), R14
+	MOVQ    128(AX), R15
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -3849,6 +6387,7 @@ end2:
 	MOVLQSX (CX), DX
 
 loop4:
+	PREFETCHT1   (SI)(R15*1)
 	VMOVUPS      (SI), Y1
 	VMOVUPS      32(SI), Y2
 	VPBROADCASTD (DI)(DX*1), Y0
@@ -3960,6 +6499,7 @@ end13:
 end14:
 end11:
 end7:
+	ADDQ    $+64, R15
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -3999,6 +6539,7 @@ loop5:
 	MOVLQSX (CX), DX
 
 loop16:
+	PREFETCHT1   (SI)(R15*1)
 	VMOVUPS      (SI), Y1
 	VMOVUPS      32(SI), Y2
 	VPBROADCASTD (DI)(DX*1), Y0
@@ -5118,8 +7659,8 @@ loop1:
 	VPUNPCKLBW Y1, Y0, Y7
 	VPUNPCKHBW Y1, Y0, Y9
 	VMOVUPS    (R10)(R9*1), Y2
-	VPUNPCKLBW Y2, Y2, Y0
-	VPUNPCKHBW Y2, Y2, Y1
+	VPUNPCKLBW Y1, Y2, Y0
+	VPUNPCKHBW Y1, Y2, Y1
 	VPUNPCKHWD Y0, Y7, Y8
 	VPUNPCKLWD Y0, Y7, Y7
 	VPUNPCKHWD Y1, Y9, Y10
@@ -5131,8 +7672,8 @@ loop1:
 	VPUNPCKLBW Y1, Y0, Y11
 	VPUNPCKHBW Y1, Y0, Y13
 	VMOVUPS    (R10)(R9*1), Y2
-	VPUNPCKLBW Y2, Y2, Y0
-	VPUNPCKHBW Y2, Y2, Y1
+	VPUNPCKLBW Y1, Y2, Y0
+	VPUNPCKHBW Y1, Y2, Y1
 	VPUNPCKHWD Y0, Y11, Y12
 	VPUNPCKLWD Y0, Y11, Y11
 	VPUNPCKHWD Y1, Y13, Y14
@@ -5172,8 +7713,8 @@ loop2:
 	VPUNPCKLBW   Y1, Y0, Y11
 	VPUNPCKHBW   Y1, Y0, Y13
 	VMOVUPS      (R10)(R9*1), Y2
-	VPUNPCKLBW   Y2, Y2, Y0
-	VPUNPCKHBW   Y2, Y2, Y1
+	VPUNPCKLBW   Y1, Y2, Y0
+	VPUNPCKHBW   Y1, Y2, Y1
 	VPUNPCKHWD   Y0, Y11, Y12
 	VPUNPCKLWD   Y0, Y11, Y11
 	VPUNPCKHWD   Y1, Y13, Y14
@@ -5378,8 +7919,8 @@ loop1:
 	VPUNPCKLBW Y1, Y0, Y7
 	VPUNPCKHBW Y1, Y0, Y9
 	VMOVUPS    (R10)(R9*1), Y2
-	VPUNPCKLBW Y2, Y2, Y0
-	VPUNPCKHBW Y2, Y2, Y1
+	VPUNPCKLBW Y1, Y2, Y0
+	VPUNPCKHBW Y1, Y2, Y1
 	VPUNPCKHWD Y0, Y7, Y8
 	VPUNPCKLWD Y0, Y7, Y7
 	VPUNPCKHWD Y1, Y9, Y10
@@ -5407,8 +7948,8 @@ loop2:
 	VPUNPCKLBW   Y1, Y0, Y11
 	VPUNPCKHBW   Y1, Y0, Y13
 	VMOVUPS      (R10)(R9*1), Y2
-	VPUNPCKLBW   Y2, Y2, Y0
-	VPUNPCKHBW   Y2, Y2, Y1
+	VPUNPCKLBW   Y1, Y2, Y0
+	VPUNPCKHBW   Y1, Y2, Y1
 	VPUNPCKHWD   Y0, Y11, Y12
 	VPUNPCKLWD   Y0, Y11, Y11
 	VPUNPCKHWD   Y1, Y13, Y14
@@ -5428,8 +7969,8 @@ loop2:
 	VPUNPCKLBW   Y1, Y0, Y7
 	VPUNPCKHBW   Y1, Y0, Y9
 	VMOVUPS      (R10)(R9*1), Y2
-	VPUNPCKLBW   Y2, Y2, Y0
-	VPUNPCKHBW   Y2, Y2, Y1
+	VPUNPCKLBW   Y1, Y2, Y0
+	VPUNPCKHBW   Y1, Y2, Y1
 	VPUNPCKHWD   Y0, Y7, Y8
 	VPUNPCKLWD   Y0, Y7, Y7
 	VPUNPCKHWD   Y1, Y9, Y10
@@ -6272,15 +8813,16 @@ TEXT ·copy32_AVX2(SB), NOSPLIT, $0-80
 	MOVQ         c+0(FP), AX
 	MOVL         88(AX), R14
 	VPBROADCASTD 100(AX), Y1
-	MOVQ         src_base+32(FP), R8
-	MOVQ         dst_base+8(FP), R9
+	MOVQ         src_base+32(FP), R9
+	MOVQ         dst_base+8(FP), R8
 	MOVQ         (AX), BX
 	MOVLQSX      (BX), DX
 
 loop1:
 	MOVLQSX 4(BX), DI
-	ADDQ    R9, DI
-	VMOVUPS (R8)(DX*1), Y0
+	ADDQ    R8, DI
+	ADDQ    R9, DX
+	VMOVUPS (DX), Y0
 	VPADDB  Y1, Y0, Y0
 	VMOVUPS Y0, (DI)
 	ADDQ    $+8, BX
@@ -6296,15 +8838,16 @@ TEXT ·copy16_AVX2(SB), NOSPLIT, $0-80
 	MOVQ         c+0(FP), AX
 	MOVL         88(AX), R14
 	VPBROADCASTD 100(AX), Y1
-	MOVQ         src_base+32(FP), R8
-	MOVQ         dst_base+8(FP), R9
+	MOVQ         src_base+32(FP), R9
+	MOVQ         dst_base+8(FP), R8
 	MOVQ         (AX), BX
 	MOVLQSX      (BX), DX
 
 loop1:
 	MOVLQSX 4(BX), DI
-	ADDQ    R9, DI
-	VMOVUPS (R8)(DX*1), X0
+	ADDQ    R8, DI
+	ADDQ    R9, DX
+	VMOVUPS (DX), X0
 	VPADDB  Y1, Y0, Y0
 	VMOVUPS X0, (DI)
 	ADDQ    $+8, BX
@@ -6320,15 +8863,16 @@ TEXT ·copy8_AVX2(SB), NOSPLIT, $0-80
 	MOVQ         c+0(FP), AX
 	MOVL         88(AX), R14
 	VPBROADCASTD 100(AX), Y1
-	MOVQ         src_base+32(FP), R8
-	MOVQ         dst_base+8(FP), R9
+	MOVQ         src_base+32(FP), R9
+	MOVQ         dst_base+8(FP), R8
 	MOVQ         (AX), BX
 	MOVLQSX      (BX), DX
 
 loop1:
 	MOVLQSX 4(BX), DI
-	ADDQ    R9, DI
-	VMOVUPS (R8)(DX*1), X0
+	ADDQ    R8, DI
+	ADDQ    R9, DX
+	VMOVUPS (DX), X0
 	VPADDB  Y1, Y0, Y0
 	VMOVLPS X0, (DI)
 	ADDQ    $+8, BX
@@ -6344,15 +8888,16 @@ TEXT ·copy4_AVX2(SB), NOSPLIT, $0-80
 	MOVQ         c+0(FP), AX
 	MOVL         88(AX), R14
 	VPBROADCASTD 100(AX), Y1
-	MOVQ         src_base+32(FP), R8
-	MOVQ         dst_base+8(FP), R9
+	MOVQ         src_base+32(FP), R9
+	MOVQ         dst_base+8(FP), R8
 	MOVQ         (AX), BX
 	MOVLQSX      (BX), DX
 
 loop1:
 	MOVLQSX 4(BX), DI
-	ADDQ    R9, DI
-	VMOVUPS (R8)(DX*1), X0
+	ADDQ    R8, DI
+	ADDQ    R9, DX
+	VMOVUPS (DX), X0
 	VPADDB  Y1, Y0, Y0
 	VMOVSS  X0, (DI)
 	ADDQ    $+8, BX
@@ -6362,21 +8907,52 @@ loop1:
 	VZEROUPPER
 	RET
 
-// func widen_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// func widen32_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2
-TEXT ·widen_AVX2(SB), NOSPLIT, $0-80
+TEXT ·widen32_AVX2(SB), NOSPLIT, $0-80
 	MOVQ         c+0(FP), AX
 	MOVL         88(AX), R14
 	VPBROADCASTD 100(AX), Y1
-	MOVQ         src_base+32(FP), R8
-	MOVQ         dst_base+8(FP), R9
+	MOVQ         src_base+32(FP), R9
+	MOVQ         dst_base+8(FP), R8
 	MOVQ         (AX), BX
 	MOVLQSX      (BX), DX
 
 loop1:
 	MOVLQSX   4(BX), DI
-	ADDQ      R9, DI
-	VMOVUPS   (R8)(DX*1), X0
+	ADDQ      R8, DI
+	ADDQ      R9, DX
+	VMOVUPS   (DX), X0
+	VPADDB    Y1, Y0, Y0
+	VPMOVZXBW X0, Y0
+	VMOVUPS   Y0, (DI)
+	VMOVUPS   16(DX), X0
+	VPADDB    Y1, Y0, Y0
+	VPMOVZXBW X0, Y0
+	VMOVUPS   Y0, 32(DI)
+	ADDQ      $+8, BX
+	MOVLQSX   (BX), DX
+	TESTQ     DX, DX
+	JPL       loop1
+	VZEROUPPER
+	RET
+
+// func widen16_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2
+TEXT ·widen16_AVX2(SB), NOSPLIT, $0-80
+	MOVQ         c+0(FP), AX
+	MOVL         88(AX), R14
+	VPBROADCASTD 100(AX), Y1
+	MOVQ         src_base+32(FP), R9
+	MOVQ         dst_base+8(FP), R8
+	MOVQ         (AX), BX
+	MOVLQSX      (BX), DX
+
+loop1:
+	MOVLQSX   4(BX), DI
+	ADDQ      R8, DI
+	ADDQ      R9, DX
+	VMOVUPS   (DX), X0
 	VPADDB    Y1, Y0, Y0
 	VPMOVZXBW X0, Y0
 	VMOVUPS   Y0, (DI)
@@ -6386,6 +8962,979 @@ loop1:
 	JPL       loop1
 	VZEROUPPER
 	RET
+
+// func widen8_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2
+TEXT ·widen8_AVX2(SB), NOSPLIT, $0-80
+	MOVQ         c+0(FP), AX
+	MOVL         88(AX), R14
+	VPBROADCASTD 100(AX), Y1
+	MOVQ         src_base+32(FP), R9
+	MOVQ         dst_base+8(FP), R8
+	MOVQ         (AX), BX
+	MOVLQSX      (BX), DX
+
+loop1:
+	MOVLQSX   4(BX), DI
+	ADDQ      R8, DI
+	ADDQ      R9, DX
+	VMOVUPS   (DX), X0
+	VPADDB    Y1, Y0, Y0
+	VPMOVZXBW X0, Y0
+	VMOVUPS   X0, (DI)
+	ADDQ      $+8, BX
+	MOVLQSX   (BX), DX
+	TESTQ     DX, DX
+	JPL       loop1
+	VZEROUPPER
+	RET
+
+// func widen4_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2
+TEXT ·widen4_AVX2(SB), NOSPLIT, $0-80
+	MOVQ         c+0(FP), AX
+	MOVL         88(AX), R14
+	VPBROADCASTD 100(AX), Y1
+	MOVQ         src_base+32(FP), R9
+	MOVQ         dst_base+8(FP), R8
+	MOVQ         (AX), BX
+	MOVLQSX      (BX), DX
+
+loop1:
+	MOVLQSX   4(BX), DI
+	ADDQ      R8, DI
+	ADDQ      R9, DX
+	VMOVUPS   (DX), X0
+	VPADDB    Y1, Y0, Y0
+	VPMOVZXBW X0, Y0
+	VMOVLPS   X0, (DI)
+	ADDQ      $+8, BX
+	MOVLQSX   (BX), DX
+	TESTQ     DX, DX
+	JPL       loop1
+	VZEROUPPER
+	RET
+
+// func nonzeros_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2, POPCNT
+TEXT ·nonzeros_AVX2(SB), NOSPLIT, $0-80
+	MOVQ         c+0(FP), AX
+	MOVL         88(AX), R14
+	MOVQ         constants_base+56(FP), SI
+	VPBROADCASTB (SI), Y3
+	VMOVUPS      64(SI), Y5
+	MOVQ         dst_base+8(FP), R8
+	MOVQ         R8, R9
+	ADDQ         56(AX), R9
+	XORQ         R11, R11
+	MOVQ         $0x0000000080808080, DX
+	VMOVQ        DX, X6
+	VPBROADCASTD X6, Y6
+	LEAQ         setBits<>+0(SB), CX
+	VMOVUPS      32(SI), Y4
+	MOVQ         src_base+32(FP), DI
+	MOVQ         64(AX), R10
+	ADDQ         $-8, R10
+
+loop1:
+	VMOVUPS   (DI), X0
+	ADDQ      $+8, DI
+	VPSUBB    Y3, Y0, Y0
+	VPMINUB   Y6, Y0, Y0
+	VXORPS    Y1, Y1, Y1
+	VPCMPEQB  X0, X1, X1
+	VPMOVMSKB X1, DX
+	NOTL      DX
+	MOVBLZX   DL, DX
+	VMOVQ     (CX)(DX*8), X1
+	VPSHUFB   Y1, Y0, Y0
+	VMOVLPS   X0, (R9)(R11*1)
+	VPMOVZXBD X1, Y1
+	VPERMD    Y4, Y1, Y1
+	VMOVUPS   Y1, (R8)(R11*4)
+	POPCNTL   DX, DX
+	ADDQ      DX, R11
+	VPADDD    Y5, Y4, Y4
+	ADDQ      $-8, R10
+	TESTQ     R10, R10
+	JPL       loop1
+	VMOVUPS   32(SI), Y4
+	MOVQ      src_base+32(FP), DI
+	MOVQ      64(AX), R10
+	ADDQ      $-8, R10
+
+loop2:
+	VMOVUPS   (DI), X0
+	ADDQ      $+8, DI
+	VPSUBB    Y3, Y0, Y0
+	VPSUBUSB  Y6, Y0, Y0
+	VXORPS    Y1, Y1, Y1
+	VPCMPEQB  X0, X1, X1
+	VPMOVMSKB X1, DX
+	NOTL      DX
+	MOVBLZX   DL, DX
+	VMOVQ     (CX)(DX*8), X1
+	VPSHUFB   Y1, Y0, Y0
+	VMOVLPS   X0, (R9)(R11*1)
+	VPMOVZXBD X1, Y1
+	VPERMD    Y4, Y1, Y1
+	VMOVUPS   Y1, (R8)(R11*4)
+	POPCNTL   DX, DX
+	ADDQ      DX, R11
+	VPADDD    Y5, Y4, Y4
+	ADDQ      $-8, R10
+	TESTQ     R10, R10
+	JPL       loop2
+	VXORPS    Y0, Y0, Y0
+	VMOVSS    X0, (R9)(R11*1)
+	VMOVUPS   X0, (R8)(R11*4)
+	ORQ       $0x03, R11
+	MOVL      $-1, 4(R8)(R11*4)
+	VZEROUPPER
+	RET
+
+DATA setBits<>+0(SB)/8, $0x0000000000000000
+DATA setBits<>+8(SB)/8, $0x0000000000000000
+DATA setBits<>+16(SB)/8, $0x0000000000000001
+DATA setBits<>+24(SB)/8, $0x0000000000000100
+DATA setBits<>+32(SB)/8, $0x0000000000000002
+DATA setBits<>+40(SB)/8, $0x0000000000000200
+DATA setBits<>+48(SB)/8, $0x0000000000000201
+DATA setBits<>+56(SB)/8, $0x0000000000020100
+DATA setBits<>+64(SB)/8, $0x0000000000000003
+DATA setBits<>+72(SB)/8, $0x0000000000000300
+DATA setBits<>+80(SB)/8, $0x0000000000000301
+DATA setBits<>+88(SB)/8, $0x0000000000030100
+DATA setBits<>+96(SB)/8, $0x0000000000000302
+DATA setBits<>+104(SB)/8, $0x0000000000030200
+DATA setBits<>+112(SB)/8, $0x0000000000030201
+DATA setBits<>+120(SB)/8, $0x0000000003020100
+DATA setBits<>+128(SB)/8, $0x0000000000000004
+DATA setBits<>+136(SB)/8, $0x0000000000000400
+DATA setBits<>+144(SB)/8, $0x0000000000000401
+DATA setBits<>+152(SB)/8, $0x0000000000040100
+DATA setBits<>+160(SB)/8, $0x0000000000000402
+DATA setBits<>+168(SB)/8, $0x0000000000040200
+DATA setBits<>+176(SB)/8, $0x0000000000040201
+DATA setBits<>+184(SB)/8, $0x0000000004020100
+DATA setBits<>+192(SB)/8, $0x0000000000000403
+DATA setBits<>+200(SB)/8, $0x0000000000040300
+DATA setBits<>+208(SB)/8, $0x0000000000040301
+DATA setBits<>+216(SB)/8, $0x0000000004030100
+DATA setBits<>+224(SB)/8, $0x0000000000040302
+DATA setBits<>+232(SB)/8, $0x0000000004030200
+DATA setBits<>+240(SB)/8, $0x0000000004030201
+DATA setBits<>+248(SB)/8, $0x0000000403020100
+DATA setBits<>+256(SB)/8, $0x0000000000000005
+DATA setBits<>+264(SB)/8, $0x0000000000000500
+DATA setBits<>+272(SB)/8, $0x0000000000000501
+DATA setBits<>+280(SB)/8, $0x0000000000050100
+DATA setBits<>+288(SB)/8, $0x0000000000000502
+DATA setBits<>+296(SB)/8, $0x0000000000050200
+DATA setBits<>+304(SB)/8, $0x0000000000050201
+DATA setBits<>+312(SB)/8, $0x0000000005020100
+DATA setBits<>+320(SB)/8, $0x0000000000000503
+DATA setBits<>+328(SB)/8, $0x0000000000050300
+DATA setBits<>+336(SB)/8, $0x0000000000050301
+DATA setBits<>+344(SB)/8, $0x0000000005030100
+DATA setBits<>+352(SB)/8, $0x0000000000050302
+DATA setBits<>+360(SB)/8, $0x0000000005030200
+DATA setBits<>+368(SB)/8, $0x0000000005030201
+DATA setBits<>+376(SB)/8, $0x0000000503020100
+DATA setBits<>+384(SB)/8, $0x0000000000000504
+DATA setBits<>+392(SB)/8, $0x0000000000050400
+DATA setBits<>+400(SB)/8, $0x0000000000050401
+DATA setBits<>+408(SB)/8, $0x0000000005040100
+DATA setBits<>+416(SB)/8, $0x0000000000050402
+DATA setBits<>+424(SB)/8, $0x0000000005040200
+DATA setBits<>+432(SB)/8, $0x0000000005040201
+DATA setBits<>+440(SB)/8, $0x0000000504020100
+DATA setBits<>+448(SB)/8, $0x0000000000050403
+DATA setBits<>+456(SB)/8, $0x0000000005040300
+DATA setBits<>+464(SB)/8, $0x0000000005040301
+DATA setBits<>+472(SB)/8, $0x0000000504030100
+DATA setBits<>+480(SB)/8, $0x0000000005040302
+DATA setBits<>+488(SB)/8, $0x0000000504030200
+DATA setBits<>+496(SB)/8, $0x0000000504030201
+DATA setBits<>+504(SB)/8, $0x0000050403020100
+DATA setBits<>+512(SB)/8, $0x0000000000000006
+DATA setBits<>+520(SB)/8, $0x0000000000000600
+DATA setBits<>+528(SB)/8, $0x0000000000000601
+DATA setBits<>+536(SB)/8, $0x0000000000060100
+DATA setBits<>+544(SB)/8, $0x0000000000000602
+DATA setBits<>+552(SB)/8, $0x0000000000060200
+DATA setBits<>+560(SB)/8, $0x0000000000060201
+DATA setBits<>+568(SB)/8, $0x0000000006020100
+DATA setBits<>+576(SB)/8, $0x0000000000000603
+DATA setBits<>+584(SB)/8, $0x0000000000060300
+DATA setBits<>+592(SB)/8, $0x0000000000060301
+DATA setBits<>+600(SB)/8, $0x0000000006030100
+DATA setBits<>+608(SB)/8, $0x0000000000060302
+DATA setBits<>+616(SB)/8, $0x0000000006030200
+DATA setBits<>+624(SB)/8, $0x0000000006030201
+DATA setBits<>+632(SB)/8, $0x0000000603020100
+DATA setBits<>+640(SB)/8, $0x0000000000000604
+DATA setBits<>+648(SB)/8, $0x0000000000060400
+DATA setBits<>+656(SB)/8, $0x0000000000060401
+DATA setBits<>+664(SB)/8, $0x0000000006040100
+DATA setBits<>+672(SB)/8, $0x0000000000060402
+DATA setBits<>+680(SB)/8, $0x0000000006040200
+DATA setBits<>+688(SB)/8, $0x0000000006040201
+DATA setBits<>+696(SB)/8, $0x0000000604020100
+DATA setBits<>+704(SB)/8, $0x0000000000060403
+DATA setBits<>+712(SB)/8, $0x0000000006040300
+DATA setBits<>+720(SB)/8, $0x0000000006040301
+DATA setBits<>+728(SB)/8, $0x0000000604030100
+DATA setBits<>+736(SB)/8, $0x0000000006040302
+DATA setBits<>+744(SB)/8, $0x0000000604030200
+DATA setBits<>+752(SB)/8, $0x0000000604030201
+DATA setBits<>+760(SB)/8, $0x0000060403020100
+DATA setBits<>+768(SB)/8, $0x0000000000000605
+DATA setBits<>+776(SB)/8, $0x0000000000060500
+DATA setBits<>+784(SB)/8, $0x0000000000060501
+DATA setBits<>+792(SB)/8, $0x0000000006050100
+DATA setBits<>+800(SB)/8, $0x0000000000060502
+DATA setBits<>+808(SB)/8, $0x0000000006050200
+DATA setBits<>+816(SB)/8, $0x0000000006050201
+DATA setBits<>+824(SB)/8, $0x0000000605020100
+DATA setBits<>+832(SB)/8, $0x0000000000060503
+DATA setBits<>+840(SB)/8, $0x0000000006050300
+DATA setBits<>+848(SB)/8, $0x0000000006050301
+DATA setBits<>+856(SB)/8, $0x0000000605030100
+DATA setBits<>+864(SB)/8, $0x0000000006050302
+DATA setBits<>+872(SB)/8, $0x0000000605030200
+DATA setBits<>+880(SB)/8, $0x0000000605030201
+DATA setBits<>+888(SB)/8, $0x0000060503020100
+DATA setBits<>+896(SB)/8, $0x0000000000060504
+DATA setBits<>+904(SB)/8, $0x0000000006050400
+DATA setBits<>+912(SB)/8, $0x0000000006050401
+DATA setBits<>+920(SB)/8, $0x0000000605040100
+DATA setBits<>+928(SB)/8, $0x0000000006050402
+DATA setBits<>+936(SB)/8, $0x0000000605040200
+DATA setBits<>+944(SB)/8, $0x0000000605040201
+DATA setBits<>+952(SB)/8, $0x0000060504020100
+DATA setBits<>+960(SB)/8, $0x0000000006050403
+DATA setBits<>+968(SB)/8, $0x0000000605040300
+DATA setBits<>+976(SB)/8, $0x0000000605040301
+DATA setBits<>+984(SB)/8, $0x0000060504030100
+DATA setBits<>+992(SB)/8, $0x0000000605040302
+DATA setBits<>+1000(SB)/8, $0x0000060504030200
+DATA setBits<>+1008(SB)/8, $0x0000060504030201
+DATA setBits<>+1016(SB)/8, $0x0006050403020100
+DATA setBits<>+1024(SB)/8, $0x0000000000000007
+DATA setBits<>+1032(SB)/8, $0x0000000000000700
+DATA setBits<>+1040(SB)/8, $0x0000000000000701
+DATA setBits<>+1048(SB)/8, $0x0000000000070100
+DATA setBits<>+1056(SB)/8, $0x0000000000000702
+DATA setBits<>+1064(SB)/8, $0x0000000000070200
+DATA setBits<>+1072(SB)/8, $0x0000000000070201
+DATA setBits<>+1080(SB)/8, $0x0000000007020100
+DATA setBits<>+1088(SB)/8, $0x0000000000000703
+DATA setBits<>+1096(SB)/8, $0x0000000000070300
+DATA setBits<>+1104(SB)/8, $0x0000000000070301
+DATA setBits<>+1112(SB)/8, $0x0000000007030100
+DATA setBits<>+1120(SB)/8, $0x0000000000070302
+DATA setBits<>+1128(SB)/8, $0x0000000007030200
+DATA setBits<>+1136(SB)/8, $0x0000000007030201
+DATA setBits<>+1144(SB)/8, $0x0000000703020100
+DATA setBits<>+1152(SB)/8, $0x0000000000000704
+DATA setBits<>+1160(SB)/8, $0x0000000000070400
+DATA setBits<>+1168(SB)/8, $0x0000000000070401
+DATA setBits<>+1176(SB)/8, $0x0000000007040100
+DATA setBits<>+1184(SB)/8, $0x0000000000070402
+DATA setBits<>+1192(SB)/8, $0x0000000007040200
+DATA setBits<>+1200(SB)/8, $0x0000000007040201
+DATA setBits<>+1208(SB)/8, $0x0000000704020100
+DATA setBits<>+1216(SB)/8, $0x0000000000070403
+DATA setBits<>+1224(SB)/8, $0x0000000007040300
+DATA setBits<>+1232(SB)/8, $0x0000000007040301
+DATA setBits<>+1240(SB)/8, $0x0000000704030100
+DATA setBits<>+1248(SB)/8, $0x0000000007040302
+DATA setBits<>+1256(SB)/8, $0x0000000704030200
+DATA setBits<>+1264(SB)/8, $0x0000000704030201
+DATA setBits<>+1272(SB)/8, $0x0000070403020100
+DATA setBits<>+1280(SB)/8, $0x0000000000000705
+DATA setBits<>+1288(SB)/8, $0x0000000000070500
+DATA setBits<>+1296(SB)/8, $0x0000000000070501
+DATA setBits<>+1304(SB)/8, $0x0000000007050100
+DATA setBits<>+1312(SB)/8, $0x0000000000070502
+DATA setBits<>+1320(SB)/8, $0x0000000007050200
+DATA setBits<>+1328(SB)/8, $0x0000000007050201
+DATA setBits<>+1336(SB)/8, $0x0000000705020100
+DATA setBits<>+1344(SB)/8, $0x0000000000070503
+DATA setBits<>+1352(SB)/8, $0x0000000007050300
+DATA setBits<>+1360(SB)/8, $0x0000000007050301
+DATA setBits<>+1368(SB)/8, $0x0000000705030100
+DATA setBits<>+1376(SB)/8, $0x0000000007050302
+DATA setBits<>+1384(SB)/8, $0x0000000705030200
+DATA setBits<>+1392(SB)/8, $0x0000000705030201
+DATA setBits<>+1400(SB)/8, $0x0000070503020100
+DATA setBits<>+1408(SB)/8, $0x0000000000070504
+DATA setBits<>+1416(SB)/8, $0x0000000007050400
+DATA setBits<>+1424(SB)/8, $0x0000000007050401
+DATA setBits<>+1432(SB)/8, $0x0000000705040100
+DATA setBits<>+1440(SB)/8, $0x0000000007050402
+DATA setBits<>+1448(SB)/8, $0x0000000705040200
+DATA setBits<>+1456(SB)/8, $0x0000000705040201
+DATA setBits<>+1464(SB)/8, $0x0000070504020100
+DATA setBits<>+1472(SB)/8, $0x0000000007050403
+DATA setBits<>+1480(SB)/8, $0x0000000705040300
+DATA setBits<>+1488(SB)/8, $0x0000000705040301
+DATA setBits<>+1496(SB)/8, $0x0000070504030100
+DATA setBits<>+1504(SB)/8, $0x0000000705040302
+DATA setBits<>+1512(SB)/8, $0x0000070504030200
+DATA setBits<>+1520(SB)/8, $0x0000070504030201
+DATA setBits<>+1528(SB)/8, $0x0007050403020100
+DATA setBits<>+1536(SB)/8, $0x0000000000000706
+DATA setBits<>+1544(SB)/8, $0x0000000000070600
+DATA setBits<>+1552(SB)/8, $0x0000000000070601
+DATA setBits<>+1560(SB)/8, $0x0000000007060100
+DATA setBits<>+1568(SB)/8, $0x0000000000070602
+DATA setBits<>+1576(SB)/8, $0x0000000007060200
+DATA setBits<>+1584(SB)/8, $0x0000000007060201
+DATA setBits<>+1592(SB)/8, $0x0000000706020100
+DATA setBits<>+1600(SB)/8, $0x0000000000070603
+DATA setBits<>+1608(SB)/8, $0x0000000007060300
+DATA setBits<>+1616(SB)/8, $0x0000000007060301
+DATA setBits<>+1624(SB)/8, $0x0000000706030100
+DATA setBits<>+1632(SB)/8, $0x0000000007060302
+DATA setBits<>+1640(SB)/8, $0x0000000706030200
+DATA setBits<>+1648(SB)/8, $0x0000000706030201
+DATA setBits<>+1656(SB)/8, $0x0000070603020100
+DATA setBits<>+1664(SB)/8, $0x0000000000070604
+DATA setBits<>+1672(SB)/8, $0x0000000007060400
+DATA setBits<>+1680(SB)/8, $0x0000000007060401
+DATA setBits<>+1688(SB)/8, $0x0000000706040100
+DATA setBits<>+1696(SB)/8, $0x0000000007060402
+DATA setBits<>+1704(SB)/8, $0x0000000706040200
+DATA setBits<>+1712(SB)/8, $0x0000000706040201
+DATA setBits<>+1720(SB)/8, $0x0000070604020100
+DATA setBits<>+1728(SB)/8, $0x0000000007060403
+DATA setBits<>+1736(SB)/8, $0x0000000706040300
+DATA setBits<>+1744(SB)/8, $0x0000000706040301
+DATA setBits<>+1752(SB)/8, $0x0000070604030100
+DATA setBits<>+1760(SB)/8, $0x0000000706040302
+DATA setBits<>+1768(SB)/8, $0x0000070604030200
+DATA setBits<>+1776(SB)/8, $0x0000070604030201
+DATA setBits<>+1784(SB)/8, $0x0007060403020100
+DATA setBits<>+1792(SB)/8, $0x0000000000070605
+DATA setBits<>+1800(SB)/8, $0x0000000007060500
+DATA setBits<>+1808(SB)/8, $0x0000000007060501
+DATA setBits<>+1816(SB)/8, $0x0000000706050100
+DATA setBits<>+1824(SB)/8, $0x0000000007060502
+DATA setBits<>+1832(SB)/8, $0x0000000706050200
+DATA setBits<>+1840(SB)/8, $0x0000000706050201
+DATA setBits<>+1848(SB)/8, $0x0000070605020100
+DATA setBits<>+1856(SB)/8, $0x0000000007060503
+DATA setBits<>+1864(SB)/8, $0x0000000706050300
+DATA setBits<>+1872(SB)/8, $0x0000000706050301
+DATA setBits<>+1880(SB)/8, $0x0000070605030100
+DATA setBits<>+1888(SB)/8, $0x0000000706050302
+DATA setBits<>+1896(SB)/8, $0x0000070605030200
+DATA setBits<>+1904(SB)/8, $0x0000070605030201
+DATA setBits<>+1912(SB)/8, $0x0007060503020100
+DATA setBits<>+1920(SB)/8, $0x0000000007060504
+DATA setBits<>+1928(SB)/8, $0x0000000706050400
+DATA setBits<>+1936(SB)/8, $0x0000000706050401
+DATA setBits<>+1944(SB)/8, $0x0000070605040100
+DATA setBits<>+1952(SB)/8, $0x0000000706050402
+DATA setBits<>+1960(SB)/8, $0x0000070605040200
+DATA setBits<>+1968(SB)/8, $0x0000070605040201
+DATA setBits<>+1976(SB)/8, $0x0007060504020100
+DATA setBits<>+1984(SB)/8, $0x0000000706050403
+DATA setBits<>+1992(SB)/8, $0x0000070605040300
+DATA setBits<>+2000(SB)/8, $0x0000070605040301
+DATA setBits<>+2008(SB)/8, $0x0007060504030100
+DATA setBits<>+2016(SB)/8, $0x0000070605040302
+DATA setBits<>+2024(SB)/8, $0x0007060504030200
+DATA setBits<>+2032(SB)/8, $0x0007060504030201
+DATA setBits<>+2040(SB)/8, $0x0706050403020100
+GLOBL setBits<>(SB), RODATA|NOPTR, $2048
+
+// func sparse4_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2, FMA3
+TEXT ·sparse4_AVX2(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    (AX), BX
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Y3
+	VMOVUPS 32(SI), Y4
+	VMOVUPS 64(SI), Y5
+	VMOVUPS 96(SI), Y6
+	ADDQ    72(AX), SI
+	MOVQ    src_base+32(FP), R11
+	ADDQ    48(AX), R11
+	MOVQ    src_base+32(FP), CX
+	MOVLQSX (CX), DX
+
+loop1:
+	MOVQ         DX, DI
+	MOVLQSX      4(CX), R8
+	MOVLQSX      8(CX), R9
+	MOVLQSX      12(CX), R10
+	MOVQ         SI, R12
+	VMOVUPS      (R12)(DI*1), Y0
+	VMOVUPS      (R12)(R8*1), Y1
+	VPUNPCKLBW   Y1, Y0, Y7
+	VPUNPCKHBW   Y1, Y0, Y9
+	VMOVUPS      (R12)(R9*1), Y2
+	VMOVUPS      (R12)(R10*1), Y1
+	VPUNPCKLBW   Y1, Y2, Y0
+	VPUNPCKHBW   Y1, Y2, Y1
+	VPUNPCKHWD   Y0, Y7, Y8
+	VPUNPCKLWD   Y0, Y7, Y7
+	VPUNPCKHWD   Y1, Y9, Y10
+	VPUNPCKLWD   Y1, Y9, Y9
+	ADDQ         $+32, R12
+	VPBROADCASTD (R11), Y0
+	VPBROADCASTD 120(AX), Y1
+	VPMADDUBSW   Y7, Y0, Y15
+	VPMADDWD     Y1, Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	VPMADDUBSW   Y8, Y0, Y15
+	VPMADDWD     Y1, Y15, Y15
+	VPADDD       Y15, Y4, Y4
+	VPMADDUBSW   Y9, Y0, Y15
+	VPMADDWD     Y1, Y15, Y15
+	VPADDD       Y15, Y5, Y5
+	VPMADDUBSW   Y10, Y0, Y15
+	VPMADDWD     Y1, Y15, Y15
+	VPADDD       Y15, Y6, Y6
+	ADDQ         $+4, R11
+	ADDQ         $+16, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop1
+	TESTL        $0x00000001, R14
+	JE           otherwise3
+	MOVQ         constants_base+56(FP), SI
+	TESTL        $0x00000002, R14
+	JE           otherwise5
+	VMOVUPS      128(SI), Y0
+	VFMADD213PS  256(SI), Y0, Y3
+	VMOVUPS      160(SI), Y0
+	VFMADD213PS  288(SI), Y0, Y4
+	VMOVUPS      192(SI), Y0
+	VFMADD213PS  320(SI), Y0, Y5
+	VMOVUPS      224(SI), Y0
+	VFMADD213PS  352(SI), Y0, Y6
+	VPBROADCASTD 92(AX), Y0
+	VPSUBD       Y0, Y3, Y3
+	VPSUBD       Y0, Y4, Y4
+	VPSUBD       Y0, Y5, Y5
+	VPSUBD       Y0, Y6, Y6
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+
+end4:
+	TESTL        $0x00000800, R14
+	JE           otherwise7
+	VPACKUSWB    Y5, Y3, Y3
+	TESTL        $0x00000010, R14
+	JE           end8
+	VPBROADCASTD 96(AX), Y0
+	VPMINUB      Y0, Y3, Y3
+	VPBROADCASTD 100(AX), Y0
+	VPADDB       Y0, Y3, Y3
+
+end8:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	VMOVUPS Y3, (DI)
+
+end6:
+end2:
+	VZEROUPPER
+	RET
+
+otherwise3:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	VMOVUPS Y6, 96(DI)
+	VMOVUPS Y5, 64(DI)
+	VMOVUPS Y4, 32(DI)
+	VMOVUPS Y3, (DI)
+	JMP     end2
+
+otherwise5:
+	TESTL   $0x00000004, R14
+	JE      end9
+	VMOVUPS 128(SI), Y0
+	VPMULLD Y0, Y3, Y3
+	VMOVUPS 160(SI), Y0
+	VPMULLD Y0, Y4, Y4
+	VMOVUPS 192(SI), Y0
+	VPMULLD Y0, Y5, Y5
+	VMOVUPS 224(SI), Y0
+	VPMULLD Y0, Y6, Y6
+
+end9:
+	VMOVUPS      256(SI), Y0
+	VMOVSHDUP    256(SI), Y1
+	VPBROADCASTQ 80(AX), Y2
+	VMOVSHDUP    Y3, Y15
+	VPMULDQ      Y0, Y3, Y3
+	VPADDQ       Y2, Y3, Y3
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y3, Y3
+	VPSHUFD      $0xd8, Y3, Y3
+	VMOVUPS      288(SI), Y0
+	VMOVSHDUP    288(SI), Y1
+	VPBROADCASTQ 80(AX), Y2
+	VMOVSHDUP    Y4, Y15
+	VPMULDQ      Y0, Y4, Y4
+	VPADDQ       Y2, Y4, Y4
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y4, Y4
+	VPSHUFD      $0xd8, Y4, Y4
+	VMOVUPS      320(SI), Y0
+	VMOVSHDUP    320(SI), Y1
+	VPBROADCASTQ 80(AX), Y2
+	VMOVSHDUP    Y5, Y15
+	VPMULDQ      Y0, Y5, Y5
+	VPADDQ       Y2, Y5, Y5
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y5, Y5
+	VPSHUFD      $0xd8, Y5, Y5
+	VMOVUPS      352(SI), Y0
+	VMOVSHDUP    352(SI), Y1
+	VPBROADCASTQ 80(AX), Y2
+	VMOVSHDUP    Y6, Y15
+	VPMULDQ      Y0, Y6, Y6
+	VPADDQ       Y2, Y6, Y6
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y6, Y6
+	VPSHUFD      $0xd8, Y6, Y6
+	TESTL        $0x00000004, R14
+	JE           end10
+	VMOVUPS      512(SI), Y0
+	VPSRLVD      Y0, Y3, Y1
+	VPSUBD       Y1, Y3, Y3
+	VMOVUPS      544(SI), Y0
+	VPSRLVD      Y0, Y4, Y1
+	VPSUBD       Y1, Y4, Y4
+	VMOVUPS      576(SI), Y0
+	VPSRLVD      Y0, Y5, Y1
+	VPSUBD       Y1, Y5, Y5
+	VMOVUPS      608(SI), Y0
+	VPSRLVD      Y0, Y6, Y1
+	VPSUBD       Y1, Y6, Y6
+
+end10:
+	VMOVUPS      384(SI), Y0
+	VPADDD       Y0, Y3, Y3
+	VMOVUPS      640(SI), Y0
+	VPSRAVD      Y0, Y3, Y3
+	VMOVUPS      416(SI), Y0
+	VPADDD       Y0, Y4, Y4
+	VMOVUPS      672(SI), Y0
+	VPSRAVD      Y0, Y4, Y4
+	VMOVUPS      448(SI), Y0
+	VPADDD       Y0, Y5, Y5
+	VMOVUPS      704(SI), Y0
+	VPSRAVD      Y0, Y5, Y5
+	VMOVUPS      480(SI), Y0
+	VPADDD       Y0, Y6, Y6
+	VMOVUPS      736(SI), Y0
+	VPSRAVD      Y0, Y6, Y6
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+	VPBROADCASTD 92(AX), Y0
+	VPADDSW      Y0, Y3, Y3
+	VPADDSW      Y0, Y5, Y5
+	JMP          end4
+
+otherwise7:
+	TESTL        $0x00000010, R14
+	JE           end11
+	VPBROADCASTD 100(AX), Y0
+	VPMAXSW      Y0, Y3, Y3
+	VPMAXSW      Y0, Y5, Y5
+	VPBROADCASTD 96(AX), Y0
+	VPMINSW      Y0, Y3, Y3
+	VPMINSW      Y0, Y5, Y5
+
+end11:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	VPERMD  Y5, Y0, Y5
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	VMOVUPS Y5, 32(DI)
+	VMOVUPS Y3, (DI)
+	JMP     end6
+
+// func sparse8_AVX2(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX2, FMA3
+TEXT ·sparse8_AVX2(SB), NOSPLIT, $0-80
+	MOVQ    c+0(FP), AX
+	MOVL    88(AX), R14
+	MOVQ    (AX), BX
+	MOVQ    constants_base+56(FP), SI
+	VMOVUPS (SI), Y3
+	VMOVUPS 32(SI), Y4
+	VMOVUPS 64(SI), Y5
+	VMOVUPS 96(SI), Y6
+	VMOVUPS 128(SI), Y7
+	VMOVUPS 160(SI), Y8
+	VMOVUPS 192(SI), Y9
+	VMOVUPS 224(SI), Y10
+	ADDQ    72(AX), SI
+	MOVQ    src_base+32(FP), R11
+	ADDQ    48(AX), R11
+	MOVQ    src_base+32(FP), CX
+	MOVLQSX (CX), DX
+
+loop1:
+	MOVQ         DX, DI
+	MOVLQSX      4(CX), R8
+	MOVLQSX      8(CX), R9
+	MOVLQSX      12(CX), R10
+	MOVQ         SI, R12
+	VMOVUPS      (R12)(DI*1), Y0
+	VMOVUPS      (R12)(R8*1), Y1
+	VPUNPCKLBW   Y1, Y0, Y11
+	VPUNPCKHBW   Y1, Y0, Y13
+	VMOVUPS      (R12)(R9*1), Y2
+	VMOVUPS      (R12)(R10*1), Y1
+	VPUNPCKLBW   Y1, Y2, Y0
+	VPUNPCKHBW   Y1, Y2, Y1
+	VPUNPCKHWD   Y0, Y11, Y12
+	VPUNPCKLWD   Y0, Y11, Y11
+	VPUNPCKHWD   Y1, Y13, Y14
+	VPUNPCKLWD   Y1, Y13, Y13
+	ADDQ         $+32, R12
+	VPBROADCASTD (R11), Y0
+	VPBROADCASTD 120(AX), Y1
+	VPMADDUBSW   Y11, Y0, Y15
+	VPMADDWD     Y1, Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	VPMADDUBSW   Y12, Y0, Y15
+	VPMADDWD     Y1, Y15, Y15
+	VPADDD       Y15, Y4, Y4
+	VPMADDUBSW   Y13, Y0, Y15
+	VPMADDWD     Y1, Y15, Y15
+	VPADDD       Y15, Y5, Y5
+	VPMADDUBSW   Y14, Y0, Y15
+	VPMADDWD     Y1, Y15, Y15
+	VPADDD       Y15, Y6, Y6
+	VMOVUPS      (R12)(DI*1), Y0
+	VMOVUPS      (R12)(R8*1), Y1
+	VPUNPCKLBW   Y1, Y0, Y11
+	VPUNPCKHBW   Y1, Y0, Y13
+	VMOVUPS      (R12)(R9*1), Y2
+	VMOVUPS      (R12)(R10*1), Y1
+	VPUNPCKLBW   Y1, Y2, Y0
+	VPUNPCKHBW   Y1, Y2, Y1
+	VPUNPCKHWD   Y0, Y11, Y12
+	VPUNPCKLWD   Y0, Y11, Y11
+	VPUNPCKHWD   Y1, Y13, Y14
+	VPUNPCKLWD   Y1, Y13, Y13
+	ADDQ         $+32, R12
+	VPBROADCASTD (R11), Y0
+	VPBROADCASTD 120(AX), Y1
+	VPMADDUBSW   Y11, Y0, Y15
+	VPMADDWD     Y1, Y15, Y15
+	VPADDD       Y15, Y7, Y7
+	VPMADDUBSW   Y12, Y0, Y15
+	VPMADDWD     Y1, Y15, Y15
+	VPADDD       Y15, Y8, Y8
+	VPMADDUBSW   Y13, Y0, Y15
+	VPMADDWD     Y1, Y15, Y15
+	VPADDD       Y15, Y9, Y9
+	VPMADDUBSW   Y14, Y0, Y15
+	VPMADDWD     Y1, Y15, Y15
+	VPADDD       Y15, Y10, Y10
+	ADDQ         $+4, R11
+	ADDQ         $+16, CX
+	MOVLQSX      (CX), DX
+	TESTQ        DX, DX
+	JPL          loop1
+	TESTL        $0x00000001, R14
+	JE           otherwise3
+	MOVQ         constants_base+56(FP), SI
+	TESTL        $0x00000002, R14
+	JE           otherwise5
+	VMOVUPS      256(SI), Y0
+	VFMADD213PS  512(SI), Y0, Y3
+	VMOVUPS      288(SI), Y0
+	VFMADD213PS  544(SI), Y0, Y4
+	VMOVUPS      320(SI), Y0
+	VFMADD213PS  576(SI), Y0, Y5
+	VMOVUPS      352(SI), Y0
+	VFMADD213PS  608(SI), Y0, Y6
+	VMOVUPS      384(SI), Y0
+	VFMADD213PS  640(SI), Y0, Y7
+	VMOVUPS      416(SI), Y0
+	VFMADD213PS  672(SI), Y0, Y8
+	VMOVUPS      448(SI), Y0
+	VFMADD213PS  704(SI), Y0, Y9
+	VMOVUPS      480(SI), Y0
+	VFMADD213PS  736(SI), Y0, Y10
+	VPBROADCASTD 92(AX), Y0
+	VPSUBD       Y0, Y3, Y3
+	VPSUBD       Y0, Y4, Y4
+	VPSUBD       Y0, Y5, Y5
+	VPSUBD       Y0, Y6, Y6
+	VPSUBD       Y0, Y7, Y7
+	VPSUBD       Y0, Y8, Y8
+	VPSUBD       Y0, Y9, Y9
+	VPSUBD       Y0, Y10, Y10
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+	VPACKSSDW    Y8, Y7, Y7
+	VPACKSSDW    Y10, Y9, Y9
+
+end4:
+	TESTL        $0x00000800, R14
+	JE           otherwise7
+	VPACKUSWB    Y5, Y3, Y3
+	VPACKUSWB    Y9, Y7, Y7
+	TESTL        $0x00000010, R14
+	JE           end8
+	VPBROADCASTD 96(AX), Y0
+	VPMINUB      Y0, Y3, Y3
+	VPMINUB      Y0, Y7, Y7
+	VPBROADCASTD 100(AX), Y0
+	VPADDB       Y0, Y3, Y3
+	VPADDB       Y0, Y7, Y7
+
+end8:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	VMOVUPS Y7, 32(DI)
+	VMOVUPS Y3, (DI)
+
+end6:
+end2:
+	VZEROUPPER
+	RET
+
+otherwise3:
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	VMOVUPS Y10, 224(DI)
+	VMOVUPS Y9, 192(DI)
+	VMOVUPS Y8, 160(DI)
+	VMOVUPS Y7, 128(DI)
+	VMOVUPS Y6, 96(DI)
+	VMOVUPS Y5, 64(DI)
+	VMOVUPS Y4, 32(DI)
+	VMOVUPS Y3, (DI)
+	JMP     end2
+
+otherwise5:
+	TESTL   $0x00000004, R14
+	JE      end9
+	VMOVUPS 256(SI), Y0
+	VPMULLD Y0, Y3, Y3
+	VMOVUPS 288(SI), Y0
+	VPMULLD Y0, Y4, Y4
+	VMOVUPS 320(SI), Y0
+	VPMULLD Y0, Y5, Y5
+	VMOVUPS 352(SI), Y0
+	VPMULLD Y0, Y6, Y6
+	VMOVUPS 384(SI), Y0
+	VPMULLD Y0, Y7, Y7
+	VMOVUPS 416(SI), Y0
+	VPMULLD Y0, Y8, Y8
+	VMOVUPS 448(SI), Y0
+	VPMULLD Y0, Y9, Y9
+	VMOVUPS 480(SI), Y0
+	VPMULLD Y0, Y10, Y10
+
+end9:
+	VMOVUPS      512(SI), Y0
+	VMOVSHDUP    512(SI), Y1
+	VPBROADCASTQ 80(AX), Y2
+	VMOVSHDUP    Y3, Y15
+	VPMULDQ      Y0, Y3, Y3
+	VPADDQ       Y2, Y3, Y3
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y3, Y3
+	VPSHUFD      $0xd8, Y3, Y3
+	VMOVUPS      544(SI), Y0
+	VMOVSHDUP    544(SI), Y1
+	VPBROADCASTQ 80(AX), Y2
+	VMOVSHDUP    Y4, Y15
+	VPMULDQ      Y0, Y4, Y4
+	VPADDQ       Y2, Y4, Y4
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y4, Y4
+	VPSHUFD      $0xd8, Y4, Y4
+	VMOVUPS      576(SI), Y0
+	VMOVSHDUP    576(SI), Y1
+	VPBROADCASTQ 80(AX), Y2
+	VMOVSHDUP    Y5, Y15
+	VPMULDQ      Y0, Y5, Y5
+	VPADDQ       Y2, Y5, Y5
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y5, Y5
+	VPSHUFD      $0xd8, Y5, Y5
+	VMOVUPS      608(SI), Y0
+	VMOVSHDUP    608(SI), Y1
+	VPBROADCASTQ 80(AX), Y2
+	VMOVSHDUP    Y6, Y15
+	VPMULDQ      Y0, Y6, Y6
+	VPADDQ       Y2, Y6, Y6
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y6, Y6
+	VPSHUFD      $0xd8, Y6, Y6
+	VMOVUPS      640(SI), Y0
+	VMOVSHDUP    640(SI), Y1
+	VPBROADCASTQ 80(AX), Y2
+	VMOVSHDUP    Y7, Y15
+	VPMULDQ      Y0, Y7, Y7
+	VPADDQ       Y2, Y7, Y7
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y7, Y7
+	VPSHUFD      $0xd8, Y7, Y7
+	VMOVUPS      672(SI), Y0
+	VMOVSHDUP    672(SI), Y1
+	VPBROADCASTQ 80(AX), Y2
+	VMOVSHDUP    Y8, Y15
+	VPMULDQ      Y0, Y8, Y8
+	VPADDQ       Y2, Y8, Y8
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y8, Y8
+	VPSHUFD      $0xd8, Y8, Y8
+	VMOVUPS      704(SI), Y0
+	VMOVSHDUP    704(SI), Y1
+	VPBROADCASTQ 80(AX), Y2
+	VMOVSHDUP    Y9, Y15
+	VPMULDQ      Y0, Y9, Y9
+	VPADDQ       Y2, Y9, Y9
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y9, Y9
+	VPSHUFD      $0xd8, Y9, Y9
+	VMOVUPS      736(SI), Y0
+	VMOVSHDUP    736(SI), Y1
+	VPBROADCASTQ 80(AX), Y2
+	VMOVSHDUP    Y10, Y15
+	VPMULDQ      Y0, Y10, Y10
+	VPADDQ       Y2, Y10, Y10
+	VPMULDQ      Y1, Y15, Y15
+	VPADDQ       Y2, Y15, Y15
+	VSHUFPS      $0xdd, Y15, Y10, Y10
+	VPSHUFD      $0xd8, Y10, Y10
+	TESTL        $0x00000004, R14
+	JE           end10
+	VMOVUPS      1024(SI), Y0
+	VPSRLVD      Y0, Y3, Y1
+	VPSUBD       Y1, Y3, Y3
+	VMOVUPS      1056(SI), Y0
+	VPSRLVD      Y0, Y4, Y1
+	VPSUBD       Y1, Y4, Y4
+	VMOVUPS      1088(SI), Y0
+	VPSRLVD      Y0, Y5, Y1
+	VPSUBD       Y1, Y5, Y5
+	VMOVUPS      1120(SI), Y0
+	VPSRLVD      Y0, Y6, Y1
+	VPSUBD       Y1, Y6, Y6
+	VMOVUPS      1152(SI), Y0
+	VPSRLVD      Y0, Y7, Y1
+	VPSUBD       Y1, Y7, Y7
+	VMOVUPS      1184(SI), Y0
+	VPSRLVD      Y0, Y8, Y1
+	VPSUBD       Y1, Y8, Y8
+	VMOVUPS      1216(SI), Y0
+	VPSRLVD      Y0, Y9, Y1
+	VPSUBD       Y1, Y9, Y9
+	VMOVUPS      1248(SI), Y0
+	VPSRLVD      Y0, Y10, Y1
+	VPSUBD       Y1, Y10, Y10
+
+end10:
+	VMOVUPS      768(SI), Y0
+	VPADDD       Y0, Y3, Y3
+	VMOVUPS      1280(SI), Y0
+	VPSRAVD      Y0, Y3, Y3
+	VMOVUPS      800(SI), Y0
+	VPADDD       Y0, Y4, Y4
+	VMOVUPS      1312(SI), Y0
+	VPSRAVD      Y0, Y4, Y4
+	VMOVUPS      832(SI), Y0
+	VPADDD       Y0, Y5, Y5
+	VMOVUPS      1344(SI), Y0
+	VPSRAVD      Y0, Y5, Y5
+	VMOVUPS      864(SI), Y0
+	VPADDD       Y0, Y6, Y6
+	VMOVUPS      1376(SI), Y0
+	VPSRAVD      Y0, Y6, Y6
+	VMOVUPS      896(SI), Y0
+	VPADDD       Y0, Y7, Y7
+	VMOVUPS      1408(SI), Y0
+	VPSRAVD      Y0, Y7, Y7
+	VMOVUPS      928(SI), Y0
+	VPADDD       Y0, Y8, Y8
+	VMOVUPS      1440(SI), Y0
+	VPSRAVD      Y0, Y8, Y8
+	VMOVUPS      960(SI), Y0
+	VPADDD       Y0, Y9, Y9
+	VMOVUPS      1472(SI), Y0
+	VPSRAVD      Y0, Y9, Y9
+	VMOVUPS      992(SI), Y0
+	VPADDD       Y0, Y10, Y10
+	VMOVUPS      1504(SI), Y0
+	VPSRAVD      Y0, Y10, Y10
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y6, Y5, Y5
+	VPACKSSDW    Y8, Y7, Y7
+	VPACKSSDW    Y10, Y9, Y9
+	VPBROADCASTD 92(AX), Y0
+	VPADDSW      Y0, Y3, Y3
+	VPADDSW      Y0, Y5, Y5
+	VPADDSW      Y0, Y7, Y7
+	VPADDSW      Y0, Y9, Y9
+	JMP          end4
+
+otherwise7:
+	TESTL        $0x00000010, R14
+	JE           end11
+	VPBROADCASTD 100(AX), Y0
+	VPMAXSW      Y0, Y3, Y3
+	VPMAXSW      Y0, Y5, Y5
+	VPMAXSW      Y0, Y7, Y7
+	VPMAXSW      Y0, Y9, Y9
+	VPBROADCASTD 96(AX), Y0
+	VPMINSW      Y0, Y3, Y3
+	VPMINSW      Y0, Y5, Y5
+	VPMINSW      Y0, Y7, Y7
+	VPMINSW      Y0, Y9, Y9
+
+end11:
+	MOVQ    112(AX), DX
+	VMOVUPS (DX), Y0
+	VPERMD  Y3, Y0, Y3
+	VPERMD  Y5, Y0, Y5
+	VPERMD  Y7, Y0, Y7
+	VPERMD  Y9, Y0, Y9
+	MOVQ    dst_base+8(FP), DX
+	MOVLQSX 4(BX), DI
+	ADDQ    DX, DI
+	VMOVUPS Y9, 96(DI)
+	VMOVUPS Y7, 64(DI)
+	VMOVUPS Y5, 32(DI)
+	VMOVUPS Y3, (DI)
+	JMP     end6
 
 // func largest_AVX2(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX2
@@ -10314,12 +13863,13 @@ otherwise22:
 	JMP     end21
 
 // func products4x2_int16Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
 TEXT ·products4x2_int16Word_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
 	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
+	MOVQ    128(AX), R15
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -10351,6 +13901,7 @@ end2:
 	MOVLQSX (CX), DX
 
 loop4:
+	PREFETCHT1   (SI)(R15*1)
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VPBROADCASTD (DI)(DX*1), Z0
@@ -10424,6 +13975,7 @@ end13:
 end14:
 end11:
 end5:
+	ADDQ    $+64, R15
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -11679,12 +15231,13 @@ otherwise22:
 	JMP           end21
 
 // func products4x3_int16Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
 TEXT ·products4x3_int16Word_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
 	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
+	MOVQ    128(AX), R15
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -11720,6 +15273,7 @@ end2:
 	MOVLQSX (CX), DX
 
 loop4:
+	PREFETCHT1   (SI)(R15*1)
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
@@ -11811,6 +15365,7 @@ end13:
 end14:
 end11:
 end5:
+	ADDQ    $+64, R15
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -12362,12 +15917,13 @@ end14:
 	JMP     end9
 
 // func products6x4_int16Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
 TEXT ·products6x4_int16Word_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
 	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
+	MOVQ    128(AX), R15
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -12419,6 +15975,7 @@ end2:
 	MOVLQSX (CX), DX
 
 loop4:
+	PREFETCHT1   (SI)(R15*1)
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
@@ -12552,6 +16109,7 @@ end13:
 end14:
 end11:
 end5:
+	ADDQ    $+64, R15
 	ADDQ    $+48, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -13156,12 +16714,13 @@ otherwise22:
 	JMP     end21
 
 // func products4x4_int16Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
 TEXT ·products4x4_int16Word_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
 	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
+	MOVQ    128(AX), R15
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -13201,6 +16760,7 @@ end2:
 	MOVLQSX (CX), DX
 
 loop4:
+	PREFETCHT1   (SI)(R15*1)
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
@@ -13304,6 +16864,7 @@ end13:
 end14:
 end11:
 end5:
+	ADDQ    $+64, R15
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -13738,12 +17299,13 @@ otherwise22:
 	JMP     end21
 
 // func products3x4_int16Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
 TEXT ·products3x4_int16Word_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
 	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
+	MOVQ    128(AX), R15
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -13777,6 +17339,7 @@ end2:
 	MOVLQSX (CX), DX
 
 loop4:
+	PREFETCHT1   (SI)(R15*1)
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
@@ -13865,6 +17428,7 @@ end13:
 end14:
 end11:
 end5:
+	ADDQ    $+64, R15
 	ADDQ    $+24, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -14214,12 +17778,13 @@ otherwise22:
 	JMP     end21
 
 // func products2x4_int16Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
 TEXT ·products2x4_int16Word_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
 	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
+	MOVQ    128(AX), R15
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -14247,6 +17812,7 @@ end2:
 	MOVLQSX (CX), DX
 
 loop4:
+	PREFETCHT1   (SI)(R15*1)
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
@@ -14320,6 +17886,7 @@ end13:
 end14:
 end11:
 end5:
+	ADDQ    $+64, R15
 	ADDQ    $+16, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -15738,8 +19305,8 @@ TEXT ·correction_int16Word_AVX512(SB), NOSPLIT, $0-80
 	MOVQ         112(AX), DX
 	VMOVUPS      64(DX), Z31
 	MOVQ         $0x0000000080808080, DX
-	VMOVQ        DX, X19
-	VPBROADCASTD X19, Z19
+	VMOVQ        DX, X2
+	VPBROADCASTD X2, Z2
 	MOVQ         (AX), BX
 	MOVLQSX      (BX), DX
 
@@ -15780,6 +19347,7 @@ end2:
 loop4:
 	VMOVUPS     (SI), Z0
 	ADDQ        $+64, SI
+	MOVLQSX     (CX), DX
 	VANDPS      (DI)(DX*1), Z0, Z11
 	VANDPS      (R8)(DX*1), Z0, Z12
 	VANDPS      (R9)(DX*1), Z0, Z13
@@ -15916,9 +19484,10 @@ loop4:
 loop5:
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
-	VMOVUPS      128(SI), Z5
-	VMOVUPS      192(SI), Z6
-	ADDQ         $+256, SI
+	ADDQ         $+128, SI
+	VMOVUPS      (SI), Z5
+	VMOVUPS      64(SI), Z6
+	ADDQ         $+128, SI
 	VPBROADCASTD (DI)(DX*1), Z0
 	VPBROADCASTD (DI)(R12*1), Z1
 	VPADDW       Z3, Z0, Z2
@@ -16391,12 +19960,13 @@ otherwise25:
 	JMP     end24
 
 // func paired4x2_int16Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
 TEXT ·paired4x2_int16Word_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
 	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
+	MOVQ    128(AX), R11
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -16444,11 +20014,14 @@ loop4:
 	ADDQ    $-4, R15
 
 loop5:
+	PREFETCHT1   (SI)(R11*1)
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
-	VMOVUPS      128(SI), Z5
-	VMOVUPS      192(SI), Z6
-	ADDQ         $+256, SI
+	ADDQ         $+128, SI
+	PREFETCHT1   (SI)(R11*1)
+	VMOVUPS      (SI), Z5
+	VMOVUPS      64(SI), Z6
+	ADDQ         $+128, SI
 	VPBROADCASTD (DI)(DX*1), Z0
 	VPBROADCASTD (DI)(R12*1), Z1
 	VPADDW       Z3, Z0, Z2
@@ -16481,6 +20054,7 @@ loop5:
 	VPADDW       Z4, Z0, Z2
 	VPADDW       Z6, Z1, Z15
 	VPDPWSSD     Z15, Z2, Z14
+	PREFETCHT1   (SI)(R11*1)
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	ADDQ         $+128, SI
@@ -16566,6 +20140,7 @@ end16:
 end17:
 end14:
 end8:
+	ADDQ    $+64, R11
 	ADDQ    $+40, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -16586,6 +20161,7 @@ otherwise3:
 	JMP     end2
 
 loop6:
+	PREFETCHT1   (SI)(R11*1)
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	ADDQ         $+128, SI
@@ -16919,10 +20495,11 @@ loop5:
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
-	VMOVUPS      192(SI), Z6
-	VMOVUPS      256(SI), Z7
-	VMOVUPS      320(SI), Z8
-	ADDQ         $+384, SI
+	ADDQ         $+192, SI
+	VMOVUPS      (SI), Z6
+	VMOVUPS      64(SI), Z7
+	VMOVUPS      128(SI), Z8
+	ADDQ         $+192, SI
 	VPBROADCASTD (DI)(DX*1), Z0
 	VPBROADCASTD (DI)(R12*1), Z1
 	VPADDW       Z3, Z0, Z2
@@ -17551,12 +21128,13 @@ otherwise25:
 	JMP           end24
 
 // func paired4x3_int16Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
 TEXT ·paired4x3_int16Word_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
 	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
+	MOVQ    128(AX), R11
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -17609,13 +21187,16 @@ loop4:
 	ADDQ    $-4, R15
 
 loop5:
+	PREFETCHT1   (SI)(R11*1)
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
-	VMOVUPS      192(SI), Z6
-	VMOVUPS      256(SI), Z7
-	VMOVUPS      320(SI), Z8
-	ADDQ         $+384, SI
+	ADDQ         $+192, SI
+	PREFETCHT1   (SI)(R11*1)
+	VMOVUPS      (SI), Z6
+	VMOVUPS      64(SI), Z7
+	VMOVUPS      128(SI), Z8
+	ADDQ         $+192, SI
 	VPBROADCASTD (DI)(DX*1), Z0
 	VPBROADCASTD (DI)(R12*1), Z1
 	VPADDW       Z3, Z0, Z2
@@ -17660,6 +21241,7 @@ loop5:
 	VPADDW       Z5, Z0, Z2
 	VPADDW       Z8, Z1, Z21
 	VPDPWSSD     Z21, Z2, Z20
+	PREFETCHT1   (SI)(R11*1)
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
@@ -17763,6 +21345,7 @@ end16:
 end17:
 end14:
 end8:
+	ADDQ    $+64, R11
 	ADDQ    $+40, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -17783,6 +21366,7 @@ otherwise3:
 	JMP     end2
 
 loop6:
+	PREFETCHT1   (SI)(R11*1)
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
@@ -18143,12 +21727,13 @@ otherwise25:
 	JMP           end24
 
 // func paired4x4_int16Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
 TEXT ·paired4x4_int16Word_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
 	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
+	MOVQ    128(AX), R11
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -18206,15 +21791,18 @@ loop4:
 	ADDQ    $-4, R15
 
 loop5:
+	PREFETCHT1   (SI)(R11*1)
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
 	VMOVUPS      192(SI), Z6
-	VMOVUPS      256(SI), Z7
-	VMOVUPS      320(SI), Z8
-	VMOVUPS      384(SI), Z9
-	VMOVUPS      448(SI), Z10
-	ADDQ         $+512, SI
+	ADDQ         $+256, SI
+	PREFETCHT1   (SI)(R11*1)
+	VMOVUPS      (SI), Z7
+	VMOVUPS      64(SI), Z8
+	VMOVUPS      128(SI), Z9
+	VMOVUPS      192(SI), Z10
+	ADDQ         $+256, SI
 	VPBROADCASTD (DI)(DX*1), Z0
 	VPBROADCASTD (DI)(R12*1), Z1
 	VPADDW       Z3, Z0, Z2
@@ -18271,6 +21859,7 @@ loop5:
 	VPADDW       Z6, Z0, Z2
 	VPADDW       Z10, Z1, Z27
 	VPDPWSSD     Z27, Z2, Z26
+	PREFETCHT1   (SI)(R11*1)
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
@@ -18386,6 +21975,7 @@ end16:
 end17:
 end14:
 end8:
+	ADDQ    $+64, R11
 	ADDQ    $+40, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -18406,6 +21996,7 @@ otherwise3:
 	JMP     end2
 
 loop6:
+	PREFETCHT1   (SI)(R11*1)
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
@@ -18848,12 +22439,13 @@ otherwise25:
 	JMP     end24
 
 // func paired3x4_int16Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
 TEXT ·paired3x4_int16Word_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
 	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
+	MOVQ    128(AX), R11
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -18904,15 +22496,18 @@ loop4:
 	ADDQ    $-4, R15
 
 loop5:
+	PREFETCHT1   (SI)(R11*1)
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
 	VMOVUPS      192(SI), Z6
-	VMOVUPS      256(SI), Z7
-	VMOVUPS      320(SI), Z8
-	VMOVUPS      384(SI), Z9
-	VMOVUPS      448(SI), Z10
-	ADDQ         $+512, SI
+	ADDQ         $+256, SI
+	PREFETCHT1   (SI)(R11*1)
+	VMOVUPS      (SI), Z7
+	VMOVUPS      64(SI), Z8
+	VMOVUPS      128(SI), Z9
+	VMOVUPS      192(SI), Z10
+	ADDQ         $+256, SI
 	VPBROADCASTD (DI)(DX*1), Z0
 	VPBROADCASTD (DI)(R12*1), Z1
 	VPADDW       Z3, Z0, Z2
@@ -18955,6 +22550,7 @@ loop5:
 	VPADDW       Z6, Z0, Z2
 	VPADDW       Z10, Z1, Z23
 	VPDPWSSD     Z23, Z2, Z22
+	PREFETCHT1   (SI)(R11*1)
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
@@ -19055,6 +22651,7 @@ end16:
 end17:
 end14:
 end8:
+	ADDQ    $+64, R11
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -19073,6 +22670,7 @@ otherwise3:
 	JMP     end2
 
 loop6:
+	PREFETCHT1   (SI)(R11*1)
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
@@ -20596,12 +24194,13 @@ otherwise22:
 	JMP     end21
 
 // func products4x2_uint8Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
 TEXT ·products4x2_uint8Word_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
 	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
+	MOVQ    128(AX), R15
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -20633,6 +24232,7 @@ end2:
 	MOVLQSX (CX), DX
 
 loop4:
+	PREFETCHT1   (SI)(R15*1)
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VPBROADCASTD (DI)(DX*1), Z0
@@ -20706,6 +24306,7 @@ end13:
 end14:
 end11:
 end5:
+	ADDQ    $+64, R15
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -21961,12 +25562,13 @@ otherwise22:
 	JMP           end21
 
 // func products4x3_uint8Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
 TEXT ·products4x3_uint8Word_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
 	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
+	MOVQ    128(AX), R15
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -22002,6 +25604,7 @@ end2:
 	MOVLQSX (CX), DX
 
 loop4:
+	PREFETCHT1   (SI)(R15*1)
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
@@ -22093,6 +25696,7 @@ end13:
 end14:
 end11:
 end5:
+	ADDQ    $+64, R15
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -22644,12 +26248,13 @@ end14:
 	JMP     end9
 
 // func products6x4_uint8Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
 TEXT ·products6x4_uint8Word_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
 	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
+	MOVQ    128(AX), R15
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -22701,6 +26306,7 @@ end2:
 	MOVLQSX (CX), DX
 
 loop4:
+	PREFETCHT1   (SI)(R15*1)
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
@@ -22834,6 +26440,7 @@ end13:
 end14:
 end11:
 end5:
+	ADDQ    $+64, R15
 	ADDQ    $+48, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -23438,12 +27045,13 @@ otherwise22:
 	JMP     end21
 
 // func products4x4_uint8Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
 TEXT ·products4x4_uint8Word_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
 	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
+	MOVQ    128(AX), R15
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -23483,6 +27091,7 @@ end2:
 	MOVLQSX (CX), DX
 
 loop4:
+	PREFETCHT1   (SI)(R15*1)
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
@@ -23586,6 +27195,7 @@ end13:
 end14:
 end11:
 end5:
+	ADDQ    $+64, R15
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -24020,12 +27630,13 @@ otherwise22:
 	JMP     end21
 
 // func products3x4_uint8Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
 TEXT ·products3x4_uint8Word_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
 	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
+	MOVQ    128(AX), R15
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -24059,6 +27670,7 @@ end2:
 	MOVLQSX (CX), DX
 
 loop4:
+	PREFETCHT1   (SI)(R15*1)
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
@@ -24147,6 +27759,7 @@ end13:
 end14:
 end11:
 end5:
+	ADDQ    $+64, R15
 	ADDQ    $+24, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -24496,12 +28109,13 @@ otherwise22:
 	JMP     end21
 
 // func products2x4_uint8Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
 TEXT ·products2x4_uint8Word_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
 	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
+	MOVQ    128(AX), R15
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -24529,6 +28143,7 @@ end2:
 	MOVLQSX (CX), DX
 
 loop4:
+	PREFETCHT1   (SI)(R15*1)
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
@@ -24602,6 +28217,7 @@ end13:
 end14:
 end11:
 end5:
+	ADDQ    $+64, R15
 	ADDQ    $+16, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -26020,8 +29636,8 @@ TEXT ·correction_uint8Word_AVX512(SB), NOSPLIT, $0-80
 	MOVQ         112(AX), DX
 	VMOVUPS      64(DX), Z31
 	MOVQ         $0x0000000080808080, DX
-	VMOVQ        DX, X19
-	VPBROADCASTD X19, Z19
+	VMOVQ        DX, X2
+	VPBROADCASTD X2, Z2
 	MOVQ         (AX), BX
 	MOVLQSX      (BX), DX
 
@@ -26062,6 +29678,7 @@ end2:
 loop4:
 	VMOVUPS     (SI), Z0
 	ADDQ        $+64, SI
+	MOVLQSX     (CX), DX
 	VANDPS      (DI)(DX*1), Z0, Z11
 	VANDPS      (R8)(DX*1), Z0, Z12
 	VANDPS      (R9)(DX*1), Z0, Z13
@@ -26071,21 +29688,21 @@ loop4:
 	VANDPS      (R13)(DX*1), Z0, Z17
 	VANDPS      (R15)(DX*1), Z0, Z18
 	MOVLQSX     4(CX), DX
-	VXORPS      (DI)(DX*1), Z19, Z1
+	VXORPS      (DI)(DX*1), Z2, Z1
 	VPDPBUSD    Z1, Z11, Z3
-	VXORPS      (R8)(DX*1), Z19, Z1
+	VXORPS      (R8)(DX*1), Z2, Z1
 	VPDPBUSD    Z1, Z12, Z4
-	VXORPS      (R9)(DX*1), Z19, Z1
+	VXORPS      (R9)(DX*1), Z2, Z1
 	VPDPBUSD    Z1, Z13, Z5
-	VXORPS      (R10)(DX*1), Z19, Z1
+	VXORPS      (R10)(DX*1), Z2, Z1
 	VPDPBUSD    Z1, Z14, Z6
-	VXORPS      (R11)(DX*1), Z19, Z1
+	VXORPS      (R11)(DX*1), Z2, Z1
 	VPDPBUSD    Z1, Z15, Z7
-	VXORPS      (R12)(DX*1), Z19, Z1
+	VXORPS      (R12)(DX*1), Z2, Z1
 	VPDPBUSD    Z1, Z16, Z8
-	VXORPS      (R13)(DX*1), Z19, Z1
+	VXORPS      (R13)(DX*1), Z2, Z1
 	VPDPBUSD    Z1, Z17, Z9
-	VXORPS      (R15)(DX*1), Z19, Z1
+	VXORPS      (R15)(DX*1), Z2, Z1
 	VPDPBUSD    Z1, Z18, Z10
 	ADDQ        $+8, CX
 	MOVLQSX     (CX), DX
@@ -26206,9 +29823,10 @@ loop4:
 loop5:
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
-	VMOVUPS      128(SI), Z5
-	VMOVUPS      192(SI), Z6
-	ADDQ         $+256, SI
+	ADDQ         $+128, SI
+	VMOVUPS      (SI), Z5
+	VMOVUPS      64(SI), Z6
+	ADDQ         $+128, SI
 	VPBROADCASTD (DI)(DX*1), Z0
 	VPBROADCASTD (DI)(R12*1), Z1
 	VPADDB       Z3, Z0, Z2
@@ -26681,12 +30299,13 @@ otherwise25:
 	JMP     end24
 
 // func paired4x2_uint8Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
 TEXT ·paired4x2_uint8Word_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
 	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
+	MOVQ    128(AX), R11
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -26734,11 +30353,14 @@ loop4:
 	ADDQ    $-4, R15
 
 loop5:
+	PREFETCHT1   (SI)(R11*1)
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
-	VMOVUPS      128(SI), Z5
-	VMOVUPS      192(SI), Z6
-	ADDQ         $+256, SI
+	ADDQ         $+128, SI
+	PREFETCHT1   (SI)(R11*1)
+	VMOVUPS      (SI), Z5
+	VMOVUPS      64(SI), Z6
+	ADDQ         $+128, SI
 	VPBROADCASTD (DI)(DX*1), Z0
 	VPBROADCASTD (DI)(R12*1), Z1
 	VPADDB       Z3, Z0, Z2
@@ -26771,6 +30393,7 @@ loop5:
 	VPADDB       Z4, Z0, Z2
 	VPADDB       Z6, Z1, Z15
 	VPDPBUSD     Z15, Z2, Z14
+	PREFETCHT1   (SI)(R11*1)
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	ADDQ         $+128, SI
@@ -26856,6 +30479,7 @@ end16:
 end17:
 end14:
 end8:
+	ADDQ    $+64, R11
 	ADDQ    $+40, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -26876,6 +30500,7 @@ otherwise3:
 	JMP     end2
 
 loop6:
+	PREFETCHT1   (SI)(R11*1)
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	ADDQ         $+128, SI
@@ -27209,10 +30834,11 @@ loop5:
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
-	VMOVUPS      192(SI), Z6
-	VMOVUPS      256(SI), Z7
-	VMOVUPS      320(SI), Z8
-	ADDQ         $+384, SI
+	ADDQ         $+192, SI
+	VMOVUPS      (SI), Z6
+	VMOVUPS      64(SI), Z7
+	VMOVUPS      128(SI), Z8
+	ADDQ         $+192, SI
 	VPBROADCASTD (DI)(DX*1), Z0
 	VPBROADCASTD (DI)(R12*1), Z1
 	VPADDB       Z3, Z0, Z2
@@ -27841,12 +31467,13 @@ otherwise25:
 	JMP           end24
 
 // func paired4x3_uint8Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
 TEXT ·paired4x3_uint8Word_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
 	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
+	MOVQ    128(AX), R11
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -27899,13 +31526,16 @@ loop4:
 	ADDQ    $-4, R15
 
 loop5:
+	PREFETCHT1   (SI)(R11*1)
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
-	VMOVUPS      192(SI), Z6
-	VMOVUPS      256(SI), Z7
-	VMOVUPS      320(SI), Z8
-	ADDQ         $+384, SI
+	ADDQ         $+192, SI
+	PREFETCHT1   (SI)(R11*1)
+	VMOVUPS      (SI), Z6
+	VMOVUPS      64(SI), Z7
+	VMOVUPS      128(SI), Z8
+	ADDQ         $+192, SI
 	VPBROADCASTD (DI)(DX*1), Z0
 	VPBROADCASTD (DI)(R12*1), Z1
 	VPADDB       Z3, Z0, Z2
@@ -27950,6 +31580,7 @@ loop5:
 	VPADDB       Z5, Z0, Z2
 	VPADDB       Z8, Z1, Z21
 	VPDPBUSD     Z21, Z2, Z20
+	PREFETCHT1   (SI)(R11*1)
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
@@ -28053,6 +31684,7 @@ end16:
 end17:
 end14:
 end8:
+	ADDQ    $+64, R11
 	ADDQ    $+40, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -28073,6 +31705,7 @@ otherwise3:
 	JMP     end2
 
 loop6:
+	PREFETCHT1   (SI)(R11*1)
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
@@ -28433,12 +32066,13 @@ otherwise25:
 	JMP           end24
 
 // func paired4x4_uint8Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
 TEXT ·paired4x4_uint8Word_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
 	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
+	MOVQ    128(AX), R11
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -28496,15 +32130,18 @@ loop4:
 	ADDQ    $-4, R15
 
 loop5:
+	PREFETCHT1   (SI)(R11*1)
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
 	VMOVUPS      192(SI), Z6
-	VMOVUPS      256(SI), Z7
-	VMOVUPS      320(SI), Z8
-	VMOVUPS      384(SI), Z9
-	VMOVUPS      448(SI), Z10
-	ADDQ         $+512, SI
+	ADDQ         $+256, SI
+	PREFETCHT1   (SI)(R11*1)
+	VMOVUPS      (SI), Z7
+	VMOVUPS      64(SI), Z8
+	VMOVUPS      128(SI), Z9
+	VMOVUPS      192(SI), Z10
+	ADDQ         $+256, SI
 	VPBROADCASTD (DI)(DX*1), Z0
 	VPBROADCASTD (DI)(R12*1), Z1
 	VPADDB       Z3, Z0, Z2
@@ -28561,6 +32198,7 @@ loop5:
 	VPADDB       Z6, Z0, Z2
 	VPADDB       Z10, Z1, Z27
 	VPDPBUSD     Z27, Z2, Z26
+	PREFETCHT1   (SI)(R11*1)
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
@@ -28676,6 +32314,7 @@ end16:
 end17:
 end14:
 end8:
+	ADDQ    $+64, R11
 	ADDQ    $+40, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -28696,6 +32335,7 @@ otherwise3:
 	JMP     end2
 
 loop6:
+	PREFETCHT1   (SI)(R11*1)
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
@@ -29138,12 +32778,13 @@ otherwise25:
 	JMP     end24
 
 // func paired3x4_uint8Word_AVX512(c *byte, dst []byte, src []byte, constants []byte)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
 TEXT ·paired3x4_uint8Word_AVX512(SB), NOSPLIT, $0-80
 	MOVQ    c+0(FP), AX
 	MOVL    88(AX), R14
 	MOVQ    112(AX), DX
 	VMOVUPS 64(DX), Z31
+	MOVQ    128(AX), R11
 	MOVQ    (AX), BX
 	MOVLQSX (BX), DX
 
@@ -29194,15 +32835,18 @@ loop4:
 	ADDQ    $-4, R15
 
 loop5:
+	PREFETCHT1   (SI)(R11*1)
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
 	VMOVUPS      192(SI), Z6
-	VMOVUPS      256(SI), Z7
-	VMOVUPS      320(SI), Z8
-	VMOVUPS      384(SI), Z9
-	VMOVUPS      448(SI), Z10
-	ADDQ         $+512, SI
+	ADDQ         $+256, SI
+	PREFETCHT1   (SI)(R11*1)
+	VMOVUPS      (SI), Z7
+	VMOVUPS      64(SI), Z8
+	VMOVUPS      128(SI), Z9
+	VMOVUPS      192(SI), Z10
+	ADDQ         $+256, SI
 	VPBROADCASTD (DI)(DX*1), Z0
 	VPBROADCASTD (DI)(R12*1), Z1
 	VPADDB       Z3, Z0, Z2
@@ -29245,6 +32889,7 @@ loop5:
 	VPADDB       Z6, Z0, Z2
 	VPADDB       Z10, Z1, Z23
 	VPDPBUSD     Z23, Z2, Z22
+	PREFETCHT1   (SI)(R11*1)
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
@@ -29345,6 +32990,7 @@ end16:
 end17:
 end14:
 end8:
+	ADDQ    $+64, R11
 	ADDQ    $+32, BX
 	MOVLQSX (BX), DX
 	TESTQ   DX, DX
@@ -29363,6 +33009,7 @@ otherwise3:
 	JMP     end2
 
 loop6:
+	PREFETCHT1   (SI)(R11*1)
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
 	VMOVUPS      128(SI), Z5
@@ -30344,8 +33991,8 @@ loop1:
 	VPUNPCKLBW Z1, Z0, Z7
 	VPUNPCKHBW Z1, Z0, Z9
 	VMOVUPS    (R10)(R9*1), Z2
-	VPUNPCKLBW Z2, Z2, Z0
-	VPUNPCKHBW Z2, Z2, Z1
+	VPUNPCKLBW Z1, Z2, Z0
+	VPUNPCKHBW Z1, Z2, Z1
 	VPUNPCKHWD Z0, Z7, Z8
 	VPUNPCKLWD Z0, Z7, Z7
 	VPUNPCKHWD Z1, Z9, Z10
@@ -30357,8 +34004,8 @@ loop1:
 	VPUNPCKLBW Z1, Z0, Z11
 	VPUNPCKHBW Z1, Z0, Z13
 	VMOVUPS    (R10)(R9*1), Z2
-	VPUNPCKLBW Z2, Z2, Z0
-	VPUNPCKHBW Z2, Z2, Z1
+	VPUNPCKLBW Z1, Z2, Z0
+	VPUNPCKHBW Z1, Z2, Z1
 	VPUNPCKHWD Z0, Z11, Z12
 	VPUNPCKLWD Z0, Z11, Z11
 	VPUNPCKHWD Z1, Z13, Z14
@@ -30390,8 +34037,8 @@ loop2:
 	VPUNPCKLBW  Z1, Z0, Z11
 	VPUNPCKHBW  Z1, Z0, Z13
 	VMOVUPS     (R10)(R9*1), Z2
-	VPUNPCKLBW  Z2, Z2, Z0
-	VPUNPCKHBW  Z2, Z2, Z1
+	VPUNPCKLBW  Z1, Z2, Z0
+	VPUNPCKHBW  Z1, Z2, Z1
 	VPUNPCKHWD  Z0, Z11, Z12
 	VPUNPCKLWD  Z0, Z11, Z11
 	VPUNPCKHWD  Z1, Z13, Z14
@@ -30613,8 +34260,8 @@ loop1:
 	VPUNPCKLBW Z1, Z0, Z7
 	VPUNPCKHBW Z1, Z0, Z9
 	VMOVUPS    (R10)(R9*1), Z2
-	VPUNPCKLBW Z2, Z2, Z0
-	VPUNPCKHBW Z2, Z2, Z1
+	VPUNPCKLBW Z1, Z2, Z0
+	VPUNPCKHBW Z1, Z2, Z1
 	VPUNPCKHWD Z0, Z7, Z8
 	VPUNPCKLWD Z0, Z7, Z7
 	VPUNPCKHWD Z1, Z9, Z10
@@ -30638,8 +34285,8 @@ loop2:
 	VPUNPCKLBW  Z1, Z0, Z11
 	VPUNPCKHBW  Z1, Z0, Z13
 	VMOVUPS     (R10)(R9*1), Z2
-	VPUNPCKLBW  Z2, Z2, Z0
-	VPUNPCKHBW  Z2, Z2, Z1
+	VPUNPCKLBW  Z1, Z2, Z0
+	VPUNPCKHBW  Z1, Z2, Z1
 	VPUNPCKHWD  Z0, Z11, Z12
 	VPUNPCKLWD  Z0, Z11, Z11
 	VPUNPCKHWD  Z1, Z13, Z14
@@ -30655,8 +34302,8 @@ loop2:
 	VPUNPCKLBW  Z1, Z0, Z7
 	VPUNPCKHBW  Z1, Z0, Z9
 	VMOVUPS     (R10)(R9*1), Z2
-	VPUNPCKLBW  Z2, Z2, Z0
-	VPUNPCKHBW  Z2, Z2, Z1
+	VPUNPCKLBW  Z1, Z2, Z0
+	VPUNPCKHBW  Z1, Z2, Z1
 	VPUNPCKHWD  Z0, Z7, Z8
 	VPUNPCKLWD  Z0, Z7, Z7
 	VPUNPCKHWD  Z1, Z9, Z10
@@ -32720,15 +36367,16 @@ TEXT ·copy64_AVX512(SB), NOSPLIT, $0-80
 	MOVQ         112(AX), DX
 	VMOVUPS      64(DX), Z31
 	VPBROADCASTD 100(AX), Z1
-	MOVQ         src_base+32(FP), R8
-	MOVQ         dst_base+8(FP), R9
+	MOVQ         src_base+32(FP), R9
+	MOVQ         dst_base+8(FP), R8
 	MOVQ         (AX), BX
 	MOVLQSX      (BX), DX
 
 loop1:
 	MOVLQSX 4(BX), DI
-	ADDQ    R9, DI
-	VMOVUPS (R8)(DX*1), Z0
+	ADDQ    R8, DI
+	ADDQ    R9, DX
+	VMOVUPS (DX), Z0
 	VPADDB  Z1, Z0, Z0
 	VMOVUPS Z0, (DI)
 	ADDQ    $+8, BX
@@ -32746,15 +36394,16 @@ TEXT ·copy32_AVX512(SB), NOSPLIT, $0-80
 	MOVQ         112(AX), DX
 	VMOVUPS      64(DX), Z31
 	VPBROADCASTD 100(AX), Z1
-	MOVQ         src_base+32(FP), R8
-	MOVQ         dst_base+8(FP), R9
+	MOVQ         src_base+32(FP), R9
+	MOVQ         dst_base+8(FP), R8
 	MOVQ         (AX), BX
 	MOVLQSX      (BX), DX
 
 loop1:
 	MOVLQSX 4(BX), DI
-	ADDQ    R9, DI
-	VMOVUPS (R8)(DX*1), Y0
+	ADDQ    R8, DI
+	ADDQ    R9, DX
+	VMOVUPS (DX), Y0
 	VPADDB  Z1, Z0, Z0
 	VMOVUPS Y0, (DI)
 	ADDQ    $+8, BX
@@ -32772,15 +36421,16 @@ TEXT ·copy16_AVX512(SB), NOSPLIT, $0-80
 	MOVQ         112(AX), DX
 	VMOVUPS      64(DX), Z31
 	VPBROADCASTD 100(AX), Z1
-	MOVQ         src_base+32(FP), R8
-	MOVQ         dst_base+8(FP), R9
+	MOVQ         src_base+32(FP), R9
+	MOVQ         dst_base+8(FP), R8
 	MOVQ         (AX), BX
 	MOVLQSX      (BX), DX
 
 loop1:
 	MOVLQSX 4(BX), DI
-	ADDQ    R9, DI
-	VMOVUPS (R8)(DX*1), X0
+	ADDQ    R8, DI
+	ADDQ    R9, DX
+	VMOVUPS (DX), X0
 	VPADDB  Z1, Z0, Z0
 	VMOVUPS X0, (DI)
 	ADDQ    $+8, BX
@@ -32798,15 +36448,16 @@ TEXT ·copy8_AVX512(SB), NOSPLIT, $0-80
 	MOVQ         112(AX), DX
 	VMOVUPS      64(DX), Z31
 	VPBROADCASTD 100(AX), Z1
-	MOVQ         src_base+32(FP), R8
-	MOVQ         dst_base+8(FP), R9
+	MOVQ         src_base+32(FP), R9
+	MOVQ         dst_base+8(FP), R8
 	MOVQ         (AX), BX
 	MOVLQSX      (BX), DX
 
 loop1:
 	MOVLQSX 4(BX), DI
-	ADDQ    R9, DI
-	VMOVUPS (R8)(DX*1), X0
+	ADDQ    R8, DI
+	ADDQ    R9, DX
+	VMOVUPS (DX), X0
 	VPADDB  Z1, Z0, Z0
 	VMOVLPS X0, (DI)
 	ADDQ    $+8, BX
@@ -32824,15 +36475,16 @@ TEXT ·copy4_AVX512(SB), NOSPLIT, $0-80
 	MOVQ         112(AX), DX
 	VMOVUPS      64(DX), Z31
 	VPBROADCASTD 100(AX), Z1
-	MOVQ         src_base+32(FP), R8
-	MOVQ         dst_base+8(FP), R9
+	MOVQ         src_base+32(FP), R9
+	MOVQ         dst_base+8(FP), R8
 	MOVQ         (AX), BX
 	MOVLQSX      (BX), DX
 
 loop1:
 	MOVLQSX 4(BX), DI
-	ADDQ    R9, DI
-	VMOVUPS (R8)(DX*1), X0
+	ADDQ    R8, DI
+	ADDQ    R9, DX
+	VMOVUPS (DX), X0
 	VPADDB  Z1, Z0, Z0
 	VMOVSS  X0, (DI)
 	ADDQ    $+8, BX
@@ -32842,23 +36494,56 @@ loop1:
 	VZEROUPPER
 	RET
 
-// func widen_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// func widen64_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512F
-TEXT ·widen_AVX512(SB), NOSPLIT, $0-80
+TEXT ·widen64_AVX512(SB), NOSPLIT, $0-80
 	MOVQ         c+0(FP), AX
 	MOVL         88(AX), R14
 	MOVQ         112(AX), DX
 	VMOVUPS      64(DX), Z31
 	VPBROADCASTD 100(AX), Z1
-	MOVQ         src_base+32(FP), R8
-	MOVQ         dst_base+8(FP), R9
+	MOVQ         src_base+32(FP), R9
+	MOVQ         dst_base+8(FP), R8
 	MOVQ         (AX), BX
 	MOVLQSX      (BX), DX
 
 loop1:
 	MOVLQSX   4(BX), DI
-	ADDQ      R9, DI
-	VMOVUPS   (R8)(DX*1), Y0
+	ADDQ      R8, DI
+	ADDQ      R9, DX
+	VMOVUPS   (DX), Y0
+	VPADDB    Z1, Z0, Z0
+	VPMOVZXBW Y0, Z0
+	VMOVUPS   Z0, (DI)
+	VMOVUPS   32(DX), Y0
+	VPADDB    Z1, Z0, Z0
+	VPMOVZXBW Y0, Z0
+	VMOVUPS   Z0, 64(DI)
+	ADDQ      $+8, BX
+	MOVLQSX   (BX), DX
+	TESTQ     DX, DX
+	JPL       loop1
+	VZEROUPPER
+	RET
+
+// func widen32_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F
+TEXT ·widen32_AVX512(SB), NOSPLIT, $0-80
+	MOVQ         c+0(FP), AX
+	MOVL         88(AX), R14
+	MOVQ         112(AX), DX
+	VMOVUPS      64(DX), Z31
+	VPBROADCASTD 100(AX), Z1
+	MOVQ         src_base+32(FP), R9
+	MOVQ         dst_base+8(FP), R8
+	MOVQ         (AX), BX
+	MOVLQSX      (BX), DX
+
+loop1:
+	MOVLQSX   4(BX), DI
+	ADDQ      R8, DI
+	ADDQ      R9, DX
+	VMOVUPS   (DX), Y0
 	VPADDB    Z1, Z0, Z0
 	VPMOVZXBW Y0, Z0
 	VMOVUPS   Z0, (DI)
@@ -32869,35 +36554,120 @@ loop1:
 	VZEROUPPER
 	RET
 
+// func widen16_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F
+TEXT ·widen16_AVX512(SB), NOSPLIT, $0-80
+	MOVQ         c+0(FP), AX
+	MOVL         88(AX), R14
+	MOVQ         112(AX), DX
+	VMOVUPS      64(DX), Z31
+	VPBROADCASTD 100(AX), Z1
+	MOVQ         src_base+32(FP), R9
+	MOVQ         dst_base+8(FP), R8
+	MOVQ         (AX), BX
+	MOVLQSX      (BX), DX
+
+loop1:
+	MOVLQSX   4(BX), DI
+	ADDQ      R8, DI
+	ADDQ      R9, DX
+	VMOVUPS   (DX), X0
+	VPADDB    Z1, Z0, Z0
+	VPMOVZXBW Y0, Z0
+	VMOVUPS   Y0, (DI)
+	ADDQ      $+8, BX
+	MOVLQSX   (BX), DX
+	TESTQ     DX, DX
+	JPL       loop1
+	VZEROUPPER
+	RET
+
+// func widen8_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F
+TEXT ·widen8_AVX512(SB), NOSPLIT, $0-80
+	MOVQ         c+0(FP), AX
+	MOVL         88(AX), R14
+	MOVQ         112(AX), DX
+	VMOVUPS      64(DX), Z31
+	VPBROADCASTD 100(AX), Z1
+	MOVQ         src_base+32(FP), R9
+	MOVQ         dst_base+8(FP), R8
+	MOVQ         (AX), BX
+	MOVLQSX      (BX), DX
+
+loop1:
+	MOVLQSX   4(BX), DI
+	ADDQ      R8, DI
+	ADDQ      R9, DX
+	VMOVUPS   (DX), X0
+	VPADDB    Z1, Z0, Z0
+	VPMOVZXBW Y0, Z0
+	VMOVUPS   X0, (DI)
+	ADDQ      $+8, BX
+	MOVLQSX   (BX), DX
+	TESTQ     DX, DX
+	JPL       loop1
+	VZEROUPPER
+	RET
+
+// func widen4_AVX512(c *byte, dst []byte, src []byte, constants []byte)
+// Requires: AVX, AVX512BW, AVX512F
+TEXT ·widen4_AVX512(SB), NOSPLIT, $0-80
+	MOVQ         c+0(FP), AX
+	MOVL         88(AX), R14
+	MOVQ         112(AX), DX
+	VMOVUPS      64(DX), Z31
+	VPBROADCASTD 100(AX), Z1
+	MOVQ         src_base+32(FP), R9
+	MOVQ         dst_base+8(FP), R8
+	MOVQ         (AX), BX
+	MOVLQSX      (BX), DX
+
+loop1:
+	MOVLQSX   4(BX), DI
+	ADDQ      R8, DI
+	ADDQ      R9, DX
+	VMOVUPS   (DX), X0
+	VPADDB    Z1, Z0, Z0
+	VPMOVZXBW Y0, Z0
+	VMOVLPS   X0, (DI)
+	ADDQ      $+8, BX
+	MOVLQSX   (BX), DX
+	TESTQ     DX, DX
+	JPL       loop1
+	VZEROUPPER
+	RET
+
 // func nonzeros_AVX512(c *byte, dst []byte, src []byte, constants []byte)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, POPCNT
 TEXT ·nonzeros_AVX512(SB), NOSPLIT, $0-80
-	MOVQ    c+0(FP), AX
-	MOVL    88(AX), R14
-	MOVQ    112(AX), DX
-	VMOVUPS 64(DX), Z31
-	MOVQ    constants_base+56(FP), SI
-	VMOVUPS (SI), Z3
-	VMOVUPS 64(SI), Z4
-	VMOVUPS 128(SI), Z5
-	MOVQ    src_base+32(FP), DI
-	MOVQ    dst_base+8(FP), R8
-	MOVQ    R8, R9
-	ADDQ    56(AX), R9
-	MOVQ    64(AX), R10
-	XORQ    R11, R11
-	ADDQ    $-16, R10
+	MOVQ         c+0(FP), AX
+	MOVL         88(AX), R14
+	MOVQ         112(AX), DX
+	VMOVUPS      64(DX), Z31
+	MOVQ         constants_base+56(FP), SI
+	VPBROADCASTB (SI), Z3
+	VMOVUPS      128(SI), Z5
+	MOVQ         dst_base+8(FP), R8
+	MOVQ         R8, R9
+	ADDQ         56(AX), R9
+	XORQ         R11, R11
+	VMOVUPS      64(SI), Z4
+	MOVQ         src_base+32(FP), DI
+	MOVQ         64(AX), R10
+	ADDQ         $-16, R10
 
 loop1:
-	VPMOVZXBD     (DI), Z0
+	VMOVUPS       (DI), X0
 	ADDQ          $+16, DI
 	VPSUBB        Z3, Z0, Z0
+	VPMOVZXBD     X0, Z0
 	VPTESTMD      Z0, Z0, K1
 	VPCOMPRESSD.Z Z0, K1, Z0
 	VPCOMPRESSD.Z Z4, K1, Z1
 	VPMOVDB       Z0, (R9)(R11*1)
-	VMOVUPS       Z1, (R8)(R11*4)
 	KMOVW         K1, DX
+	VMOVUPS       Z1, (R8)(R11*4)
 	POPCNTL       DX, DX
 	ADDQ          DX, R11
 	VPADDD        Z5, Z4, Z4
@@ -32932,8 +36702,6 @@ TEXT ·sparse4_AVX512(SB), NOSPLIT, $0-80
 	MOVLQSX (CX), DX
 
 loop1:
-	VPBROADCASTD (R11), Z11
-	ADDQ         $+4, R11
 	MOVQ         DX, DI
 	MOVLQSX      4(CX), R8
 	MOVLQSX      8(CX), R9
@@ -32952,10 +36720,12 @@ loop1:
 	VPUNPCKHWD   Z1, Z9, Z10
 	VPUNPCKLWD   Z1, Z9, Z9
 	ADDQ         $+64, R12
-	VPDPBUSD     Z7, Z11, Z3
-	VPDPBUSD     Z8, Z11, Z4
-	VPDPBUSD     Z9, Z11, Z5
-	VPDPBUSD     Z10, Z11, Z6
+	VPBROADCASTD (R11), Z0
+	VPDPBUSD     Z7, Z0, Z3
+	VPDPBUSD     Z8, Z0, Z4
+	VPDPBUSD     Z9, Z0, Z5
+	VPDPBUSD     Z10, Z0, Z6
+	ADDQ         $+4, R11
 	ADDQ         $+16, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX
@@ -33159,8 +36929,6 @@ TEXT ·sparse8_AVX512(SB), NOSPLIT, $0-80
 	MOVLQSX (CX), DX
 
 loop1:
-	VPBROADCASTD (R11), Z15
-	ADDQ         $+4, R11
 	MOVQ         DX, DI
 	MOVLQSX      4(CX), R8
 	MOVLQSX      8(CX), R9
@@ -33179,10 +36947,11 @@ loop1:
 	VPUNPCKHWD   Z1, Z13, Z14
 	VPUNPCKLWD   Z1, Z13, Z13
 	ADDQ         $+64, R12
-	VPDPBUSD     Z11, Z15, Z3
-	VPDPBUSD     Z12, Z15, Z4
-	VPDPBUSD     Z13, Z15, Z5
-	VPDPBUSD     Z14, Z15, Z6
+	VPBROADCASTD (R11), Z0
+	VPDPBUSD     Z11, Z0, Z3
+	VPDPBUSD     Z12, Z0, Z4
+	VPDPBUSD     Z13, Z0, Z5
+	VPDPBUSD     Z14, Z0, Z6
 	VMOVUPS      (R12)(DI*1), Z0
 	VMOVUPS      (R12)(R8*1), Z1
 	VPUNPCKLBW   Z1, Z0, Z11
@@ -33196,10 +36965,12 @@ loop1:
 	VPUNPCKHWD   Z1, Z13, Z14
 	VPUNPCKLWD   Z1, Z13, Z13
 	ADDQ         $+64, R12
-	VPDPBUSD     Z11, Z15, Z7
-	VPDPBUSD     Z12, Z15, Z8
-	VPDPBUSD     Z13, Z15, Z9
-	VPDPBUSD     Z14, Z15, Z10
+	VPBROADCASTD (R11), Z0
+	VPDPBUSD     Z11, Z0, Z7
+	VPDPBUSD     Z12, Z0, Z8
+	VPDPBUSD     Z13, Z0, Z9
+	VPDPBUSD     Z14, Z0, Z10
+	ADDQ         $+4, R11
 	ADDQ         $+16, CX
 	MOVLQSX      (CX), DX
 	TESTQ        DX, DX

@@ -13616,8 +13616,8 @@ loop1:
 	WORD $0x4e013807 // zip1 v7.16b, v0.16b, v1.16b
 	WORD $0x4e017809 // zip2 v9.16b, v0.16b, v1.16b
 	WORD $0x3ce76902 // ldr q2, [x8, x7]
-	WORD $0x4e023840 // zip1 v0.16b, v2.16b, v2.16b
-	WORD $0x4e027841 // zip2 v1.16b, v2.16b, v2.16b
+	WORD $0x4e013840 // zip1 v0.16b, v2.16b, v1.16b
+	WORD $0x4e017841 // zip2 v1.16b, v2.16b, v1.16b
 	WORD $0x4e4078e8 // zip2 v8.8h, v7.8h, v0.8h
 	WORD $0x4e4038e7 // zip1 v7.8h, v7.8h, v0.8h
 	WORD $0x4e41792a // zip2 v10.8h, v9.8h, v1.8h
@@ -13628,8 +13628,8 @@ loop1:
 	WORD $0x4e01380b // zip1 v11.16b, v0.16b, v1.16b
 	WORD $0x4e01780d // zip2 v13.16b, v0.16b, v1.16b
 	WORD $0x3ce76902 // ldr q2, [x8, x7]
-	WORD $0x4e023840 // zip1 v0.16b, v2.16b, v2.16b
-	WORD $0x4e027841 // zip2 v1.16b, v2.16b, v2.16b
+	WORD $0x4e013840 // zip1 v0.16b, v2.16b, v1.16b
+	WORD $0x4e017841 // zip2 v1.16b, v2.16b, v1.16b
 	WORD $0x4e40796c // zip2 v12.8h, v11.8h, v0.8h
 	WORD $0x4e40396b // zip1 v11.8h, v11.8h, v0.8h
 	WORD $0x4e4179ae // zip2 v14.8h, v13.8h, v1.8h
@@ -13660,8 +13660,8 @@ loop2:
 	WORD $0x4e01380b // zip1 v11.16b, v0.16b, v1.16b
 	WORD $0x4e01780d // zip2 v13.16b, v0.16b, v1.16b
 	WORD $0x3ce76902 // ldr q2, [x8, x7]
-	WORD $0x4e023840 // zip1 v0.16b, v2.16b, v2.16b
-	WORD $0x4e027841 // zip2 v1.16b, v2.16b, v2.16b
+	WORD $0x4e013840 // zip1 v0.16b, v2.16b, v1.16b
+	WORD $0x4e017841 // zip2 v1.16b, v2.16b, v1.16b
 	WORD $0x4e40796c // zip2 v12.8h, v11.8h, v0.8h
 	WORD $0x4e40396b // zip1 v11.8h, v11.8h, v0.8h
 	WORD $0x4e4179ae // zip2 v14.8h, v13.8h, v1.8h
@@ -13888,8 +13888,8 @@ loop1:
 	WORD $0x4e013807 // zip1 v7.16b, v0.16b, v1.16b
 	WORD $0x4e017809 // zip2 v9.16b, v0.16b, v1.16b
 	WORD $0x3ce76902 // ldr q2, [x8, x7]
-	WORD $0x4e023840 // zip1 v0.16b, v2.16b, v2.16b
-	WORD $0x4e027841 // zip2 v1.16b, v2.16b, v2.16b
+	WORD $0x4e013840 // zip1 v0.16b, v2.16b, v1.16b
+	WORD $0x4e017841 // zip2 v1.16b, v2.16b, v1.16b
 	WORD $0x4e4078e8 // zip2 v8.8h, v7.8h, v0.8h
 	WORD $0x4e4038e7 // zip1 v7.8h, v7.8h, v0.8h
 	WORD $0x4e41792a // zip2 v10.8h, v9.8h, v1.8h
@@ -13912,8 +13912,8 @@ loop2:
 	WORD $0x4e01380b // zip1 v11.16b, v0.16b, v1.16b
 	WORD $0x4e01780d // zip2 v13.16b, v0.16b, v1.16b
 	WORD $0x3ce76902 // ldr q2, [x8, x7]
-	WORD $0x4e023840 // zip1 v0.16b, v2.16b, v2.16b
-	WORD $0x4e027841 // zip2 v1.16b, v2.16b, v2.16b
+	WORD $0x4e013840 // zip1 v0.16b, v2.16b, v1.16b
+	WORD $0x4e017841 // zip2 v1.16b, v2.16b, v1.16b
 	WORD $0x4e40796c // zip2 v12.8h, v11.8h, v0.8h
 	WORD $0x4e40396b // zip1 v11.8h, v11.8h, v0.8h
 	WORD $0x4e4179ae // zip2 v14.8h, v13.8h, v1.8h
@@ -13928,8 +13928,8 @@ loop2:
 	WORD $0x4e013807 // zip1 v7.16b, v0.16b, v1.16b
 	WORD $0x4e017809 // zip2 v9.16b, v0.16b, v1.16b
 	WORD $0x3ce76902 // ldr q2, [x8, x7]
-	WORD $0x4e023840 // zip1 v0.16b, v2.16b, v2.16b
-	WORD $0x4e027841 // zip2 v1.16b, v2.16b, v2.16b
+	WORD $0x4e013840 // zip1 v0.16b, v2.16b, v1.16b
+	WORD $0x4e017841 // zip2 v1.16b, v2.16b, v1.16b
 	WORD $0x4e4078e8 // zip2 v8.8h, v7.8h, v0.8h
 	WORD $0x4e4038e7 // zip1 v7.8h, v7.8h, v0.8h
 	WORD $0x4e41792a // zip2 v10.8h, v9.8h, v1.8h
@@ -16144,15 +16144,16 @@ TEXT ·copy16_NEON(SB), NOSPLIT, $0-80
 	MOVD constants_base+56(FP), R17
 	ADD $100, R0, R14
 	VLD1R (R14), [V1.S4]
-	MOVD R16, R6
-	MOVD R15, R7
+	MOVD R16, R7
+	MOVD R15, R6
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
 loop1:
 	MOVW 4(R1), R5
-	ADD R7, R5
-	WORD $0x3ce368c0 // ldr q0, [x6, x3]
+	ADD R6, R5
+	ADD R7, R3
+	FMOVQ 0(R3), F0
 	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
 	FMOVQ F0, 0(R5)
 	ADD $8, R1
@@ -16167,15 +16168,16 @@ TEXT ·copy8_NEON(SB), NOSPLIT, $0-80
 	MOVD constants_base+56(FP), R17
 	ADD $100, R0, R14
 	VLD1R (R14), [V1.S4]
-	MOVD R16, R6
-	MOVD R15, R7
+	MOVD R16, R7
+	MOVD R15, R6
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
 loop1:
 	MOVW 4(R1), R5
-	ADD R7, R5
-	WORD $0x3ce368c0 // ldr q0, [x6, x3]
+	ADD R6, R5
+	ADD R7, R3
+	FMOVQ 0(R3), F0
 	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
 	FMOVD F0, 0(R5)
 	ADD $8, R1
@@ -16190,15 +16192,16 @@ TEXT ·copy4_NEON(SB), NOSPLIT, $0-80
 	MOVD constants_base+56(FP), R17
 	ADD $100, R0, R14
 	VLD1R (R14), [V1.S4]
-	MOVD R16, R6
-	MOVD R15, R7
+	MOVD R16, R7
+	MOVD R15, R6
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
 loop1:
 	MOVW 4(R1), R5
-	ADD R7, R5
-	WORD $0x3ce368c0 // ldr q0, [x6, x3]
+	ADD R6, R5
+	ADD R7, R3
+	FMOVQ 0(R3), F0
 	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
 	FMOVS F0, 0(R5)
 	ADD $8, R1
@@ -16206,25 +16209,80 @@ loop1:
 	TBZ $63, R3, loop1
 	RET
 
-TEXT ·widen_NEON(SB), NOSPLIT, $0-80
+TEXT ·widen16_NEON(SB), NOSPLIT, $0-80
 	MOVD c+0(FP), R0
 	MOVD dst_base+8(FP), R15
 	MOVD src_base+32(FP), R16
 	MOVD constants_base+56(FP), R17
 	ADD $100, R0, R14
 	VLD1R (R14), [V1.S4]
-	MOVD R16, R6
-	MOVD R15, R7
+	MOVD R16, R7
+	MOVD R15, R6
 	MOVD 0(R0), R1
 	MOVW 0(R1), R3
 
 loop1:
 	MOVW 4(R1), R5
-	ADD R7, R5
-	WORD $0x3ce368c0 // ldr q0, [x6, x3]
+	ADD R6, R5
+	ADD R7, R3
+	FMOVQ 0(R3), F0
 	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
 	WORD $0x2f08a400 // uxtl v0.8h, v0.8b
 	FMOVQ F0, 0(R5)
+	FMOVQ 8(R3), F0
+	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
+	WORD $0x2f08a400 // uxtl v0.8h, v0.8b
+	FMOVQ F0, 16(R5)
+	ADD $8, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·widen8_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	ADD $100, R0, R14
+	VLD1R (R14), [V1.S4]
+	MOVD R16, R7
+	MOVD R15, R6
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVW 4(R1), R5
+	ADD R6, R5
+	ADD R7, R3
+	FMOVQ 0(R3), F0
+	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
+	WORD $0x2f08a400 // uxtl v0.8h, v0.8b
+	FMOVQ F0, 0(R5)
+	ADD $8, R1
+	MOVW 0(R1), R3
+	TBZ $63, R3, loop1
+	RET
+
+TEXT ·widen4_NEON(SB), NOSPLIT, $0-80
+	MOVD c+0(FP), R0
+	MOVD dst_base+8(FP), R15
+	MOVD src_base+32(FP), R16
+	MOVD constants_base+56(FP), R17
+	ADD $100, R0, R14
+	VLD1R (R14), [V1.S4]
+	MOVD R16, R7
+	MOVD R15, R6
+	MOVD 0(R0), R1
+	MOVW 0(R1), R3
+
+loop1:
+	MOVW 4(R1), R5
+	ADD R6, R5
+	ADD R7, R3
+	FMOVQ 0(R3), F0
+	WORD $0x4e218400 // add v0.16b, v0.16b, v1.16b
+	WORD $0x2f08a400 // uxtl v0.8h, v0.8b
+	FMOVD F0, 0(R5)
 	ADD $8, R1
 	MOVW 0(R1), R3
 	TBZ $63, R3, loop1

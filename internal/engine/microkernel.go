@@ -19,6 +19,7 @@ type kernelSet struct {
 
 	winogradOut []microkernel // by width in vectors, from 1
 	copy        []microkernel // of a vector, and then of half as much each, down to a word
+	widen       []microkernel // as copy, but each byte becomes an int16
 
 	// nonzeros, which may be nil, lists the inputs that sparse multiplies.
 	nonzeros microkernel
@@ -29,7 +30,7 @@ type kernelSet struct {
 
 	lanewiseWide, largestWide                         microkernel // for inputs of int16
 	shuffle, lookUp                                   microkernel
-	widen, add, largest                               microkernel
+	add, largest                                      microkernel
 	winogradIn8To8, winogradIn8To16, winogradIn16To16 microkernel
 }
 
@@ -60,6 +61,7 @@ type wordKernels struct {
 	// lanewise computes sums[j] += Σ_tap x[tap][j]·w[tap][j], for a depthwise convolution.
 	lanewise microkernel
 	// slide does the same down a column, for a window of three rows. It goes by stride, from 1.
+	// For int16Word it multiplies bytes all the same, and each row of weights is a [factoredRow].
 	slide [2]microkernel
 }
 

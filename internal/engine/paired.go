@@ -70,7 +70,7 @@ func newPairing[W weight](p *Pipeline, w wordType, terms []term[W], sums interva
 	// What the pairs save must pay for the corrections and for a slower start.
 	// A tile of one vector saves nothing, since it waits for its loads.
 	q.pairs = len(q.order) / 3
-	if (vectors-1)*q.pairs < 6*len(counts)+4 {
+	if (vectors-1)*q.pairs*p.pairsSave() < 20*(6*len(counts)+4) {
 		return nil
 	}
 	q.order, q.depth = append(q.order, singles...), p.table(slices.Concat(runs, []int32{-1}, rest))
@@ -81,9 +81,18 @@ func newPairing[W weight](p *Pipeline, w wordType, terms []term[W], sums interva
 	return q
 }
 
-// arrange turns a packed panel, with its starts, into one that takes pairs.
+// pairsSave returns the percentage of a deep product's time that pairs save. It is small where a
+// multiplication needs an addition of its own anyway, as it does on a path with no word of bytes.
+func (k *kernelSet) pairsSave() int {
+	if k.word == int16Word {
+		return 6
+	}
+	return 20
+}
+
+// arrange turns a packed panel, with its starts, into one that takes pairs, if it is wide enough.
 func (q *pairing) arrange(p *Pipeline, pn *panel) {
-	if q == nil {
+	if q == nil || pn.vectors == 1 {
 		return
 	}
 	pn.paired, pn.tiles, pn.depth = true, p.words[q.word].paired, q.depth

@@ -173,6 +173,10 @@ func addHalf(row []byte, w wordType, column, element int, weight int16) {
 	}
 }
 
+// mostPrefetched is the size of the largest matrix whose tiles prefetch the next. A larger
+// one does not stay in the first-level cache, and needs all the bandwidth of the second.
+const mostPrefetched = 32 << 10
+
 // product returns the call that multiplies the rows by a panel. For a paired
 // one, correction is the offset of the rows' corrections.
 func (p *Pipeline) product(pn panel, rows []address, correction int, e epilogue) call {
@@ -188,6 +192,9 @@ func (p *Pipeline) product(pn panel, rows []address, correction int, e epilogue)
 	}
 	c := p.call(t.run, rows, 2, t.rows)
 	c.constants, c.header, c.depth, c.srcStride, c.epilogue = pn.constants, pn.header, pn.depth, stride, e
+	if pn.size <= mostPrefetched {
+		c.ahead = pn.size
+	}
 	if pn.wideResults {
 		c.orders = &pairOrders[p.lanes][0]
 	}

@@ -64,7 +64,11 @@ var neon = kernelSet{
 		copy8_NEON,
 		copy4_NEON,
 	},
-	widen:        widen_NEON,
+	widen: []microkernel{
+		widen16_NEON,
+		widen8_NEON,
+		widen4_NEON,
+	},
 	largest:      largest_NEON,
 	largestWide:  largestWide_NEON,
 	lanewiseWide: lanewiseWide_NEON,
@@ -138,7 +142,9 @@ func winogradOut4_NEON(c *byte, dst, src, constants []byte)
 func copy16_NEON(c *byte, dst, src, constants []byte)
 func copy8_NEON(c *byte, dst, src, constants []byte)
 func copy4_NEON(c *byte, dst, src, constants []byte)
-func widen_NEON(c *byte, dst, src, constants []byte)
+func widen16_NEON(c *byte, dst, src, constants []byte)
+func widen8_NEON(c *byte, dst, src, constants []byte)
+func widen4_NEON(c *byte, dst, src, constants []byte)
 func largest_NEON(c *byte, dst, src, constants []byte)
 func largestWide_NEON(c *byte, dst, src, constants []byte)
 func lanewiseWide_NEON(c *byte, dst, src, constants []byte)

@@ -33,7 +33,7 @@ var plainKernels = kernelSet{
 	copy:             []microkernel{plainCopy(32, 1), plainCopy(16, 1), plainCopy(8, 1), plainCopy(4, 1)},
 	nonzeros:         plain(plainNonzeros),
 	sparse:           []microkernel{plainSparse(4), plainSparse(8)},
-	widen:            plainCopy(plainBytes/2, 2),
+	widen:            []microkernel{plainCopy(32, 2), plainCopy(16, 2), plainCopy(8, 2), plainCopy(4, 2)},
 	largest:          plain(plainLargest),
 	largestWide:      plain(plainLargestWide),
 	lanewiseWide:     plain(plainLanewiseWide),

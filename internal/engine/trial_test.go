@@ -67,7 +67,7 @@ func (r trial) conv(g kernel.Geometry, x tensor) (*Conv, tensor) {
 	if r.narrow {
 		largest = r.between(6, 9)
 	}
-	weights := r.codes(g.Taps()*g.Channels/g.Groups*g.Filters, -largest-1, largest)
+	weights := r.codes(g.Taps()*g.Channels/g.Groups*g.Filters, -largest-r.between(0, 1), largest)
 	bias := kerneltest.Whole[int32](r.Rand, g.Filters, -300, 300)
 	if r.weightBits > 0 {
 		largest = 1<<(r.weightBits-1) - 1

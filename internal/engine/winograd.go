@@ -80,7 +80,7 @@ func fetchTime(bytes int) int {
 	case bytes <= 16<<20:
 		return 8
 	}
-	return 25
+	return 16
 }
 
 // winograds returns the forms that are exact for x, with their times.
@@ -97,7 +97,7 @@ func (c *Conv) winograds(p *Pipeline, x Image) (forms []*winograd) {
 		positions, patches := []int{1: 6, 2: 36}[axes], ceilDiv(out[0], 4)*ceilDiv(out[1], across)
 		products := p.productTime(w, max(patches, 2), c.Filters) * (depth + overhead)
 		if p.words[w].paired != nil && vectors >= p.widest() && patches >= correctionRows {
-			products -= products / 5
+			products -= products * p.pairsSave() / 100
 		}
 		weights := depth * vectors * p.bytes()
 		fetch := fetchTime(p.packed+positions*weights) * weights / parallel.CacheLine

@@ -112,6 +112,7 @@ var (
 	callShift     = theCall.at(108)
 	callOrders    = theCall.at(112)
 	callOnes      = theCall.at(120)
+	callAhead     = theCall.at(128)
 )
 
 // The bits of engine.arguments's flags.

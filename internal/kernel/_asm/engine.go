@@ -22,7 +22,7 @@ var (
 		neonISA: {int16Word, int8Word},
 	}
 	// The tiles that fit in 16 vector registers, and in 32.
-	shapes16 = []shape{{8, 1}, {1, 1}, {6, 2}, {4, 2}, {1, 2}, {1, 8}}
+	shapes16 = []shape{{8, 1}, {1, 1}, {6, 2}, {5, 2}, {4, 2}, {1, 2}, {1, 8}}
 	shapes32 = []shape{
 		{8, 1}, {1, 1}, {8, 2}, {4, 2}, {1, 2}, {8, 3}, {4, 3}, {1, 3}, {6, 4}, {4, 4}, {3, 4}, {2, 4}, {1, 4}, {1, 8},
 	}
@@ -102,9 +102,12 @@ func engineKernelSet(v isa, a assembler) string {
 	for bytes := v.bytes(); bytes >= 4; bytes /= 2 {
 		k.element(fmt.Sprint("copy", bytes), func(c *coder) { c.copy(bytes) })
 	}
+	k.line("},\nwiden: []microkernel{")
+	for bytes := v.bytes(); bytes >= 4; bytes /= 2 {
+		k.element(fmt.Sprint("widen", bytes), func(c *coder) { c.copyWide(bytes) })
+	}
 	k.line("},")
-	k.field("widen", (*coder).copyWide)
-	if v == avx512 {
+	if v != neonISA {
 		k.field("nonzeros", (*coder).nonzeros)
 		k.line("sparse: []microkernel{")
 		k.element("sparse4", func(c *coder) { c.sparse(4) })
@@ -138,8 +141,10 @@ func (k *catalog) wordKernels(w codeWord) {
 	k.tiles("products", w, codeShapes[k.isa], func(c *coder, s shape) { c.product(w, s, 1) })
 	if k.isa == avx512 { // other vectors are so short that few layers fit in one
 		k.tiles("crossed", w, []shape{{8, 1}, {1, 1}}, func(c *coder, s shape) { c.product(w, shape{s.rows, 2}, 2) })
+	}
+	if k.isa != neonISA && w != narrowWord {
 		k.line("correction: %s,", k.emit("correction"+suffix, func(c *coder) { c.correction(w) }))
-		k.tiles("paired", w, pairedShapes, func(c *coder, s shape) { c.paired(w, s) })
+		k.tiles("paired", w, pairedShapes[k.isa], func(c *coder, s shape) { c.paired(w, s) })
 	}
 	if w != int16Word || k.isa != avx512 {
 		k.line("lanewise: %s,", k.emit("lanewise"+suffix, func(c *coder) { c.lanewise(w) }))
@@ -150,7 +155,7 @@ func (k *catalog) wordKernels(w codeWord) {
 	case w == uint8Word || w == int8Word:
 		k.line("packed: tile{1, 8, %s},", k.emit("nibbles"+suffix, func(c *coder) { c.nibbles(w) }))
 	}
-	if w != int16Word {
+	if w != int16Word || k.isa == avx2 {
 		k.line("slide: [2]microkernel{")
 		k.element("slide1"+suffix, func(c *coder) { c.slide(w, 1) })
 		k.element("slide2"+suffix, func(c *coder) { c.slide(w, 2) })

@@ -3,20 +3,18 @@ package main
 // The microkernels in this file make a vector of codes from vectors of codes. They
 // interleave those into four vectors of words, and packing undoes that order.
 
-// quads interleaves three or four vectors of bytes. The third of three is doubled.
+// quads interleaves three or four vectors of bytes. The second of three comes again as the fourth.
 func (c *coder) quads(q []vec, taps ...memory) {
 	c.load(t0, taps[0])
 	c.load(t1, taps[1])
 	c.do(low8, q[0], t0, t1)
 	c.do(high8, q[2], t0, t1)
 	c.load(t2, taps[2])
-	last := t2
 	if len(taps) == 4 {
-		last = t1
-		c.load(last, taps[3])
+		c.load(t1, taps[3])
 	}
-	c.do(low8, t0, t2, last)
-	c.do(high8, t1, t2, last)
+	c.do(low8, t0, t2, t1)
+	c.do(high8, t1, t2, t1)
 	for i, second := range []vec{t0, t1} {
 		c.do(high16, q[2*i+1], q[2*i], second)
 		c.do(low16, q[2*i], q[2*i], second)
@@ -84,7 +82,7 @@ func (c *coder) storeLanewise(g grid, dst general) {
 }
 
 // slide keeps in registers the interleaved rows that the next result down will
-// need and, if there is room, the weights.
+// need and, if there is room, the weights. It multiplies bytes, whatever the word.
 func (c *coder) slide(w codeWord, stride int) {
 	g, upper, lower := c.grid(shape{1, 4}), c.take(4), c.take(4)
 	var start, weights []any
@@ -96,7 +94,11 @@ func (c *coder) slide(w codeWord, stride int) {
 	}
 	multiply := func(q []vec, y int) {
 		for j, sum := range g.sums {
-			c.dot(w, sum, q[j], weights[4*y+j])
+			if w == int16Word { // whose weights are each an engine.factoredRow
+				c.dotScaled(sum, q[j], cursor.at((8*y+j)*c.bytes()), cursor.at((8*y+4+j)*c.bytes()))
+			} else {
+				c.dot(w, sum, q[j], weights[4*y+j])
+			}
 		}
 	}
 	c.set(srcStride, callSrcStride)

@@ -1,29 +1,42 @@
 package main
 
 func (c *coder) copy(bytes int) {
-	c.lifted(bytes, func(dst memory) { c.storePiece(dst, t0, bytes, 0) })
-}
-
-func (c *coder) copyWide() {
-	c.lifted(c.bytes()/2, func(dst memory) {
-		c.widen(t0, t0)
-		c.store(dst, t0)
+	c.eachCopy(func(dst, src general) {
+		c.loadLifted(src.at(0), bytes)
+		c.storePiece(dst.at(0), t0, bytes, 0)
 	})
 }
 
-// lifted has so many of each entry's bytes stored from t0, with the call's lift added.
-func (c *coder) lifted(bytes int, store func(dst memory)) {
-	src, dst := row(1), row(2)
+// copyWide makes an int16 of each byte.
+func (c *coder) copyWide(bytes int) {
+	piece := min(bytes, c.bytes()/2)
+	c.eachCopy(func(dst, src general) {
+		for at := 0; at < bytes; at += piece {
+			c.loadLifted(src.at(at), piece)
+			c.widen(t0, t0)
+			c.storePiece(dst.at(2*at), t0, 2*piece, 0)
+		}
+	})
+}
+
+// eachCopy runs body for each entry, with the call's lift in t1.
+func (c *coder) eachCopy(body func(dst, src general)) {
+	dst, src := row(1), row(2)
 	c.splat(t1, callLift)
 	c.set(src, srcParameter)
 	c.set(dst, dstParameter)
 	c.walk(entry, callRows, 2, func() {
 		c.set32(row(0), entry.at(4))
 		c.plus(row(0), dst)
-		c.loadPiece(t0, src.by(offset), max(bytes, 16)) // since a whole vector would often span two lines
-		c.do(add8, t0, t0, t1)
-		store(row(0).at(0))
+		c.plus(offset, src)
+		body(row(0), offset)
 	})
+}
+
+// loadLifted loads t0 with so many bytes plus t1. It loads few more, since a whole vector would often span two lines.
+func (c *coder) loadLifted(m memory, bytes int) {
+	c.loadPiece(t0, m, max(bytes, 16))
+	c.do(add8, t0, t0, t1)
 }
 
 // shuffle makes 16 bytes by each entry's pattern, which engine.plainShuffle describes.

@@ -33,6 +33,13 @@ func (c *coder) end(w codeWord, sums []vec, starts []any) {
 	}
 }
 
+// dotScaled multiplies narrow words, and adds the two halves to a sum of 32 bits, each times its factor.
+func (c *coder) dotScaled(sum, a vec, b, factors any) {
+	spare := x86Core{c.isa}.spare()
+	c.do(operation{x86: build.VPMADDUBSW}, spare, a, b)
+	c.dot(int16Word, sum, spare, factors)
+}
+
 // furtherSegments adds to the sums those of each further table in the depth, which
 // end completes. The sums so far wait on the stack.
 func (c *coder) furtherSegments(sums []vec, step func(), end func(starts []any)) {

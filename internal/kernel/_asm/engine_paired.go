@@ -1,7 +1,9 @@
 package main
 
+import "slices"
+
 // pairedShapes leave three row registers free. With one vector, fetching is the limit.
-var pairedShapes = []shape{{5, 2}, {4, 2}, {5, 3}, {4, 3}, {4, 4}, {3, 4}}
+var pairedShapes = map[isa][]shape{avx2: {{3, 2}, {4, 2}}, avx512: {{5, 2}, {4, 2}, {5, 3}, {4, 3}, {4, 4}, {3, 4}}}
 
 func (w codeWord) add() operation {
 	if w == int16Word {
@@ -13,13 +15,20 @@ func (w codeWord) add() operation {
 // paired takes the words of each row in threes: a pair and a single one. That
 // is two multiplications and two additions, which keeps four units busy.
 func (c *coder) paired(w codeWord, s shape) {
-	weights, g, sums := c.take(2*s.vectors), c.grid(s), []vec{t2, c.take(1)[0]}
+	weights, g, sums := c.take(2*s.vectors), c.grid(s), []vec{t2, x86Core{c.isa}.spare()}
+	if c.isa == avx512 { // whose spare register holds a permutation
+		sums[1] = c.take(1)[0]
+	}
 	second, third, left := row(5), row(6), row(7)
+	ahead := c.lookAhead(row(4), s)
 	fetch := func(weights []vec) {
-		for j, v := range weights {
-			c.load(v, constants.at(j*c.bytes()))
+		for word := range slices.Chunk(weights, s.vectors) {
+			ahead.step()
+			for j, v := range word {
+				c.load(v, constants.at(j*c.bytes()))
+			}
+			c.plus(constants, len(word)*c.bytes())
 		}
-		c.plus(constants, len(weights)*c.bytes())
 	}
 	single := func(word general) {
 		fetch(weights[:s.vectors])
@@ -70,13 +79,15 @@ func (c *coder) paired(w codeWord, s shape) {
 		})
 		c.walkOn(cursor, func() { single(offset) })
 		c.finishTile(g, nil)
+		ahead.nextTile()
 	})
 }
 
 // correction sums x₀x₁ over the pairs of each row, for eight rows at a time.
 func (c *coder) correction(w codeWord) {
 	const rows = 8
-	sums, firsts, flip := c.take(rows), c.take(rows), c.take(1)[0]
+	sums, flip := c.take(rows), t2
+	firsts := c.take(min(rows, c.free()))
 	c.fill(flip, 0x80808080)
 	c.walk(entry, callRows, 2*rows, func() {
 		c.clear(sums)
@@ -85,17 +96,20 @@ func (c *coder) correction(w codeWord) {
 		c.walk(cursor, callDepth, 2, func() {
 			c.load(t0, constants.at(0))
 			c.plus(constants, c.bytes())
-			for i, first := range firsts {
-				c.do(and, first, t0, row(i).by(offset))
-			}
-			c.set32(offset, cursor.at(4))
-			for i, sum := range sums {
-				var second any = row(i).by(offset)
-				if w == uint8Word {
-					c.do(xor, t1, flip, second)
-					second = t1
+			for top := 0; top < rows; top += len(firsts) {
+				c.set32(offset, cursor.at(0))
+				for i, first := range firsts {
+					c.do(and, first, t0, row(top+i).by(offset))
 				}
-				c.dot(w, sum, firsts[i], second)
+				c.set32(offset, cursor.at(4))
+				for i, first := range firsts {
+					var second any = row(top + i).by(offset)
+					if w == uint8Word {
+						c.do(xor, t1, flip, second)
+						second = t1
+					}
+					c.dot(w, sums[top+i], first, second)
+				}
 			}
 		})
 		c.point(row(0), dstParameter, 1)

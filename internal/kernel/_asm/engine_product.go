@@ -1,5 +1,7 @@
 package main
 
+import "github.com/mmcloughlin/avo/build"
+
 // A grid is the sums of a tile, row by row.
 type grid struct {
 	shape
@@ -42,8 +44,9 @@ func (c *coder) product(w codeWord, s shape, words int) {
 	if !streams {
 		weights = append(weights, c.take(max(s.vectors-len(weights), 0))...)
 	}
-	g := c.grid(s)
+	g, ahead := c.grid(s), c.lookAhead(row(7), s)
 	step := func() {
+		ahead.step()
 		for j := range s.vectors {
 			c.load(weights[j], c.constant(g, 0, j))
 		}
@@ -91,6 +94,7 @@ func (c *coder) product(w codeWord, s shape, words int) {
 			}
 		}
 		c.finishTile(result, nil)
+		ahead.nextTile()
 	})
 }
 
@@ -123,4 +127,32 @@ func (c *coder) nibbles(w codeWord) {
 		}
 		c.finishTile(g, nil)
 	})
+}
+
+// A lookahead prefetches the weights of the next call, which follow this one's, to the second-level
+// cache. A step asks for one line, and each tile for the line after those of the tile before.
+type lookahead struct {
+	*coder
+	distance general
+}
+
+// lookAhead returns one that uses the register, or does nothing if a tile of that shape needs it for a row.
+func (c *coder) lookAhead(r general, s shape) lookahead {
+	if r < row(s.rows) || c.isa == neonISA || s.rows == 1 {
+		return lookahead{}
+	}
+	c.set(r, callAhead)
+	return lookahead{c, r}
+}
+
+func (l lookahead) step() {
+	if l.coder != nil {
+		build.PREFETCHT1(x86Core{l.isa}.op(constants.by(l.distance)))
+	}
+}
+
+func (l lookahead) nextTile() {
+	if l.coder != nil {
+		l.plus(l.distance, 64)
+	}
 }

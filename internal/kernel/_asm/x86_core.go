@@ -114,6 +114,12 @@ func (c x86Core) storeTotals(m memory, xs []vec) {
 	}
 	even, odd := quarters(0b10_00_10_00), quarters(0b11_01_11_01)
 	rounds := [][2]func(...Op){{VPUNPCKLDQ, VPUNPCKHDQ}, {VPUNPCKLQDQ, VPUNPCKHQDQ}, {even, odd}, {even, odd}}
+	if c.isa == avx2 {
+		halves := func(which uint8) func(...Op) {
+			return func(operands ...Op) { VPERM2I128(U8(which), operands[0], operands[1], operands[2]) }
+		}
+		rounds = append(rounds[:2], [2]func(...Op){halves(0x20), halves(0x31)})
+	}
 	for _, pick := range rounds {
 		for pair := range slices.Chunk(xs, 2) {
 			x, y := pair[0], pair[len(pair)-1]
