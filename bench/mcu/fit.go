@@ -14,7 +14,7 @@ import (
 )
 
 // fitRounds is how many times the fit sees each kind of layer.
-const fitRounds = 32
+const fitRounds = 30
 
 // randomLayers returns so many rounds of every kind of layer, from a first round on.
 func randomLayers(first, rounds int) (models []*integer.Model) {

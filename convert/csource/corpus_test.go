@@ -131,12 +131,15 @@ func TestKeywordsOnScalarCores(t *testing.T) {
 	}
 }
 
+func microExample(t *testing.T, name string) *integer.Model {
+	return must(tflite.Read(must(os.ReadFile(oracle.Corpus(t, "tflite/"+name+".tflite")))))
+}
+
 func TestMicrosExamples(t *testing.T) {
 	t.Parallel()
 	var exports []export
 	for _, name := range []string{"hello_world", "micro_speech", "mnist_lstm", "person_detect"} {
-		exports = append(exports, withVectors(must(tflite.Read(must(os.ReadFile(oracle.Corpus(t,
-			"tflite/"+name+".tflite"))))), name))
+		exports = append(exports, withVectors(microExample(t, name), name))
 	}
 	compare(t, sanitized, exports)
 	// The LSTM's 28 steps share their weights and their few tables of 128 KiB.

@@ -2,12 +2,14 @@ package csource_test
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"testing"
 
 	"github.com/go-qat/qat/convert/csource"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/internal/nettest"
+	"github.com/go-qat/qat/quantizers"
 )
 
 // once returns an export with one test vector.
@@ -67,4 +69,31 @@ func TestTimesOfWholeModels(t *testing.T) {
 	compact := mlperfModel(t, "sww")
 	compact.Compact = true
 	compareTimes(t, []export{once(wakeWord(t), "wake"), once(compact, "compact")})
+}
+
+// Work that the fit never saw would be estimated to take no time.
+func TestAllWorkHasARate(t *testing.T) {
+	t.Parallel()
+	models := []*integer.Model{wakeWord(t), nettest.Sound(0, 64, 24, 16, 8, 32, 10, 22)}
+	for _, name := range []string{"hello_world", "micro_speech", "mnist_lstm"} {
+		models = append(models, microExample(t, name))
+	}
+	for seed := range *networks {
+		target := quantizers.Targets()[seed%3]
+		o := nettest.Options{Wide: target.MaxActivationBits() == 16 && seed%2 == 1, Softmax: true}
+		models = append(models, nettest.Network(seed, target, o), nettest.Sequence(seed, target, o))
+	}
+	for _, p := range []csource.Processor{csource.CortexM4, csource.CortexM55} {
+		all := csource.Work{}
+		for _, m := range models {
+			for _, work := range p.Work(m) {
+				maps.Copy(all, work)
+			}
+		}
+		for name := range all {
+			if !p.HasRate(name) {
+				t.Errorf("%s has no rate for %q: nettest.Sized must draw such a layer", p.Name, name)
+			}
+		}
+	}
 }

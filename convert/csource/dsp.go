@@ -19,13 +19,14 @@ func dspForm(w weighted) form {
 	}
 	t, ok := tile(w, 0)
 	if w.wide() && w.Inputs[0].Zero == 0 {
+		w = w.flattened()
 		t = tiled{weighted: w, weights: w.filters()}
 		t.requantizer, ok = w.straight(lineSearch{base: base(w.Output.Min, w.Output.Max)})
 	}
 	switch {
 	case !ok:
 		return nil
-	case w.Groups == w.in[2] && w.Groups == w.out[2] && !w.vector():
+	case w.Groups == w.in[2] && (w.Groups > 1 || w.out[2] == 1) && !w.vector():
 		return newDSPDepthwise(t)
 	case w.Groups > 1:
 		return nil
@@ -54,19 +55,47 @@ func (w weighted) inBytes() weighted {
 	if !slices.ContainsFunc(w.Channels, func(c quantizers.Channel) bool { return c.Factor != 1 }) {
 		return w
 	}
-	conv.Codes, conv.Bias, conv.Channels = slices.Clone(w.Codes), slices.Clone(w.Bias), slices.Clone(w.Channels)
+	w = w.cloned()
 	for c, filter := range w.filters() {
-		factor := int64(w.Channels[c].Factor)
-		extremes := interval{int64(slices.Min(filter)), int64(slices.Max(filter))}
-		if factor*extremes.magnitude() > math.MaxInt8 {
-			continue
+		if w.enlarge(c, filter, int64(w.Channels[c].Factor)) {
+			w.Channels[c].Factor = 1
 		}
-		for k, weight := range filter {
-			conv.Codes[k*len(w.Channels)+c] = int8(factor * int64(weight))
-		}
-		conv.Bias[c], conv.Channels[c].Factor = factor*w.Bias[c], 1
 	}
 	return w
+}
+
+// flattened returns the layer with larger weights for any channel whose slope is too steep for a straight line.
+func (w weighted) flattened() weighted {
+	w = w.cloned()
+	for c, filter := range w.filters() {
+		r := &w.Channels[c].Rescale
+		_, exponent := math.Frexp(r.Real())
+		by := exponent + 2 // which leaves the slope under a quarter
+		if by > 0 && !roundsTwice(*r) && r.Rounding != quantizers.Float32 && w.enlarge(c, filter, 1<<by) {
+			r.Shift, r.Rounding = r.Shift+by, quantizers.HalfUp
+		}
+	}
+	return w
+}
+
+func (w weighted) cloned() weighted {
+	conv := *w.Conv
+	conv.Codes, conv.Bias, conv.Channels = slices.Clone(w.Codes), slices.Clone(w.Bias), slices.Clone(w.Channels)
+	w.Conv = &conv
+	return w
+}
+
+// enlarge multiplies the bias and the filter of channel c by a factor, if bytes still hold its weights.
+func (w weighted) enlarge(c int, filter []int8, factor int64) bool {
+	extremes := interval{int64(slices.Min(filter)), int64(slices.Max(filter))}
+	if factor*max(extremes.magnitude(), 1) > math.MaxInt8 {
+		return false
+	}
+	for k, weight := range filter {
+		w.Codes[k*len(w.Channels)+c] = int8(factor * int64(weight))
+	}
+	w.Bias[c] *= factor
+	return true
 }
 
 // wholeTiles returns the bytes of a pixel's outputs that are in tiles of full width, which is a kernel's count.

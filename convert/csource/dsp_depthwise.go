@@ -13,6 +13,7 @@ import (
 //
 // A kernel is given a pointer for each row of its windows, which for padding points to a row of zero points.
 // Padded columns are written into the kernel, so the strips at the image's sides have kernels of their own.
+// With a depth multiplier, a call computes one of the outputs of each channel.
 type dspDepthwise struct {
 	tiled
 	pixels   int       // of a strip
@@ -39,7 +40,7 @@ func newDSPDepthwise(t tiled) form {
 		for taps := range slices.Chunk(count0(t.Size[1]), ceilDiv(t.Size[1], ceilDiv(t.Size[1], segmentTaps))) {
 			d.segments = append(d.segments, d.segment(taps))
 		}
-		farthest := (max(d.span(), d.pixels) - 1) * d.pixelBytes()
+		farthest := max(d.span()-1, (d.pixels-1)*d.multiplier()) * d.pixelBytes()
 		if d.pixels+d.weightRegisters()+2 <= stripRegisters && farthest <= maxOffset && len(d.strips()) <= maxKernels {
 			return d
 		}
@@ -100,7 +101,10 @@ func (d dspDepthwise) weightRegisters() (most int) {
 	return most
 }
 
-func (d dspDepthwise) pixelBytes() int { return d.out[2] * d.Output.Type.Bytes() }
+// pixelBytes returns the size of one of the input.
+func (d dspDepthwise) pixelBytes() int { return d.in[2] * d.Output.Type.Bytes() }
+
+func (d dspDepthwise) multiplier() int { return d.out[2] / d.in[2] }
 
 // span returns the most columns of the input from a strip's first to its last.
 func (d dspDepthwise) span() int { return min(d.column(d.pixels-1, d.Size[1]-1)+1, d.in[1]) }
@@ -138,7 +142,8 @@ func (d dspDepthwise) workspace() int {
 
 func (d dspDepthwise) define(f *file, id string) {
 	d.tiled = d.straightened(0)
-	array(f, codeType(integer.Int32), id+"_constants", d.stream())
+	words := d.stream()
+	array(f, codeType(integer.Int32), id+"_constants", words)
 	strips := d.strips()
 	for i, s := range strips {
 		strips[i].Kernel = f.kernel(fmt.Sprint(id, "_strip", i), d.assemble(s))
@@ -147,14 +152,17 @@ func (d dspDepthwise) define(f *file, id string) {
 	f.need("limit")
 	f.define("%s", f.render("cortex-m4/depthwise", map[string]any{
 		"Reader": d.reader(id), "Type": d.Output.Type, "Pixels": d.pixels, "Padding": d.workspace(), "Strips": strips,
+		"Multiplier": d.multiplier(), "Words": len(words) / d.multiplier(),
 	}))
 }
 
-// stream returns, for each channel, the start of its sums, the words of each row, and its scaling.
+// stream returns, for each channel in the order of the calls, the start of its sums, the words of each row,
+// and its scaling.
 func (d dspDepthwise) stream() (words []int32) {
-	for c, scaling := range d.channels {
+	for i := range d.channels {
+		c := i%d.in[2]*d.multiplier() + i/d.in[2]
 		if d.requantizer.straight {
-			words = append(words, scaling.bias)
+			words = append(words, d.channels[c].bias)
 		}
 		for row := range d.Size[0] {
 			weight := func(tap int) int32 {

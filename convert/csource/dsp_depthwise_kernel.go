@@ -25,21 +25,26 @@ func (d dspDepthwise) assemble(s strip) *assembly {
 		k.seed = k.sums[k.lastToStart()]
 	}
 
-	// The frame holds the distance from the outputs to each row, which is the same for every channel.
-	rows, temp := d.Size[0], spare[0]
-	savedEnd := 4 * rows
+	// The frame holds the distance from the outputs to each row. It shrinks by lag before each channel.
+	rows, temp, step := d.Size[0], spare[0], d.multiplier()*d.Output.Type.Bytes()
+	savedEnd, lag := 4*rows, step-d.Output.Type.Bytes()
 	k.enter(savedEnd + 4)
 	for row := range rows {
 		k.op("ldr %v, [%v, #%d]", temp, inputs, 4*row)
 		k.op("sub %v, %v", temp, outputs)
+		k.add(temp, temp, lag)
 		k.save(temp, 4*row)
 	}
-	k.add(temp, outputs, d.pixelBytes())
+	k.add(temp, outputs, d.in[2]*step)
 	k.save(temp, savedEnd)
 	k.load(inputs, 0)
-	done := k.often(float64(d.out[2]))
+	done := k.often(float64(d.in[2]))
 	k.op("1:")
 	for row := range rows {
+		if lag > 0 {
+			k.add(inputs, inputs, -lag)
+			k.save(inputs, 4*row)
+		}
 		k.op("add %v, %v", inputs, outputs)
 		if row == 0 && k.seed != none {
 			k.next(constants, k.seed)
@@ -63,7 +68,7 @@ func (d dspDepthwise) assemble(s strip) *assembly {
 	if !d.requantizer.straight {
 		k.load(end, savedEnd)
 	}
-	k.op("adds %v, #%d", outputs, d.Output.Type.Bytes())
+	k.add(outputs, outputs, step)
 	k.op("cmp %v, %v", outputs, end)
 	k.op("bne 1b")
 	done()
@@ -107,7 +112,7 @@ func (k stripKernel) multiply(s segment, loaded func()) {
 		for j := range 2 * len(run) {
 			column := run[j/2][j%2]
 			if k.shows(column) {
-				k.loadCode(k.Output.Type, k.codes[j], inputs, (column-k.visible[0])*k.out[2])
+				k.loadCode(k.Output.Type, k.codes[j], inputs, (column-k.visible[0])*k.in[2])
 			}
 		}
 		if i == len(runs)-1 {

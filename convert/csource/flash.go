@@ -52,7 +52,9 @@ func (c *codeSize) add(l *integer.Layer) {
 		c.shared[kernel] = 1100
 	case *integer.Softmax, *integer.Softmax16:
 		c.shared[kernel] = 750
-	case *integer.Standardize, *integer.MatMul:
+	case *integer.Standardize:
+		c.shared[fmt.Sprint(kernel, op.Down)] = 550
+	case *integer.MatMul:
 		c.shared[kernel] = 500
 	case *integer.Add:
 		c.own += 256

@@ -52,7 +52,7 @@ func randomLayer(seed int) *integer.Model {
 	switch seed % 4 {
 	case 0:
 		channels = max(channels, 4)
-		filters, op.Groups = channels, channels
+		filters, op.Groups = channels*[]int{1, 1, 2, 1, 3}[seed/4%5], channels
 	case 1: // a vector
 		op.Dilation, op.Pad, in, out = [2]int{1, 1}, [2][2]int{}, window.Size[:], []int{1, 1}
 	}

@@ -69,12 +69,22 @@ func (r reader) patchBytes() int {
 	return r.Runs * r.Run
 }
 
+// runsInRow returns the number of runs in each row of a window.
+func (w weighted) runsInRow() int {
+	if w.Dilation[1] > 1 {
+		return w.Size[1]
+	}
+	return 1
+}
+
 // defineReader defines id_window, which finds the codes under the window of an output pixel.
 func (f *file) defineReader(id string, w weighted) reader {
 	r := w.reader(id)
 	if r.Inside != "" {
 		f.need("patch")
-		f.define("static const window_t %s_shape = %s;\n", id, window(w.Window, w.in, w.out, ""))
+		runs, pixel := w.runsInRow(), w.in[2]
+		f.define("static const patch_t %s_shape = {%d, %d, %d, %d, %d, %d, %d, %d};\n", id, w.in[0], w.in[1]*pixel,
+			w.Size[0], w.Dilation[0], runs, w.Size[1]/runs*pixel, w.Dilation[1]*pixel, r.Zero)
 	}
 	f.define("%s", f.render("reader", r))
 	return r

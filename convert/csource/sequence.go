@@ -18,8 +18,16 @@ func (f *file) lookup(id string, l *integer.Layer, op *integer.Lookup) []string 
 	}
 }
 
+// A standardizer is what the kernel is specialized for. A known divisor of the codes saves most of its divisions.
+type standardizer struct {
+	Type integer.Type
+	Down int32
+}
+
+func (s standardizer) String() string { return fmt.Sprint(s.Type, "_by", s.Down) }
+
 func (f *file) standardize(id string, l *integer.Layer, op *integer.Standardize) []string {
-	y, name := l.Output, f.need("standardize", l.Output.Type)
+	y, name := l.Output, f.need("standardize", standardizer{l.Output.Type, op.Down})
 	f.define("static const standardize_t %s IN_FLASH = {\n    .rows = %d, .n = %d,",
 		id, y.Size()/y.Channels(), y.Channels())
 	if !op.Uncentred {
@@ -28,8 +36,8 @@ func (f *file) standardize(id string, l *integer.Layer, op *integer.Standardize)
 	if op.Length > 0 {
 		f.define(" .length = %d,", op.Length)
 	}
-	f.define(" .up = %d, .down = %d, .epsilon = %d, .multiplier = %d, .divisor = %d,\n",
-		op.Up, op.Down, op.Epsilon, op.Multiplier, op.Divisor)
+	f.define(" .up = %d, .epsilon = %d, .multiplier = %d, .divisor = %d,\n",
+		op.Up, op.Epsilon, op.Multiplier, op.Divisor)
 	f.define("    .in_zero = %d, .out_zero = %d, .low = %d, .high = %d,\n};\n", l.Inputs[0].Zero, y.Zero, y.Min, y.Max)
 	return []string{name, at(id)}
 }

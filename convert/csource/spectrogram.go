@@ -121,7 +121,17 @@ func (t tally) spectrogram(l *integer.Layer, op *integer.Spectrogram) {
 	s := spectrogram{Spectrogram: op}
 	frames := t.times(l.Output.Size() / op.Features())
 	frames.add("frames", 1)
-	frames.when(len(op.Window) > 0).add("samples", op.Length)
+	channels, inside := l.Inputs[0].Channels(), 0
+	for start := -op.Pad[0]; start+op.Length <= l.Inputs[0].Size()/channels; start += op.Stride {
+		if start >= 0 {
+			inside += channels
+		}
+	}
+	windows := t.when(len(op.Window) > 0).times(op.Length)
+	windows.add("samples", inside)
+	windows.when(channels > 1).add("samples of several channels", inside)
+	windows.add("samples of padded frames", l.Output.Size()/op.Features()-inside)
+	frames.when(len(op.Window) > 0 && op.Length < op.Size).fill(4 * (op.Size - op.Length))
 	frames.add("products with kernels", len(op.Kernels))
 	if len(op.Window) > 0 {
 		frames.add("points", op.Size)

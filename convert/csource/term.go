@@ -68,6 +68,9 @@ func rescaler(x term, r quantizers.Rescale) (name string, arguments []int64, bou
 		}
 		return name, []int64{multiplier, shift}, math.Inf(1)
 	}
+	if nudge == 0 && multiplier%(1<<shift) == 0 { // nothing is rounded
+		multiplier, offset, shift = multiplier>>shift, 0, 0
+	}
 	zeros := min(int64(bits.TrailingZeros64(uint64(multiplier|offset|nudge))), shift)
 	if x.bound*float64(multiplier>>zeros)+float64(offset>>zeros) <= math.MaxInt32 && shift-zeros < 32 {
 		return "rescale_short", []int64{multiplier >> zeros, offset >> zeros, nudge >> zeros, shift - zeros}, bound
@@ -77,6 +80,9 @@ func rescaler(x term, r quantizers.Rescale) (name string, arguments []int64, bou
 
 func (f *file) rescale(x term, r quantizers.Rescale) term {
 	name, arguments, bound := rescaler(x, r)
+	if name == "rescale_short" && r.Real() == 1 {
+		return x
+	}
 	f.steps[name]++
 	if name == "rescale_short" && arguments[0] != 1 {
 		f.steps["product of "+name]++

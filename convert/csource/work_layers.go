@@ -39,6 +39,7 @@ func (t tally) layer(l *integer.Layer) {
 		t.add("roots", rows*passes)
 		t.add("codes", y.Size())
 		t.add("squares", y.Size()*passes)
+		t.when(op.Down > 1).add("codes divided", y.Size()*(1+passes))
 		t.when(!op.Uncentred).add("codes in means", y.Size()*passes)
 	default:
 		t.add("calls", 1)
@@ -142,7 +143,7 @@ func (t tally) steps(l *integer.Layer) map[string]int {
 func (t tally) elementwise(l *integer.Layer) {
 	y := l.Output
 	if translated(l) {
-		t = t.of("translate")
+		t = t.typed("translate", y)
 		t.add("calls", 1)
 		t.add("four codes", y.Size()/4)
 		t.add("last codes", y.Size()%4)
@@ -219,8 +220,9 @@ func (t tally) recurrent(l *integer.Layer, op *integer.Recurrent) {
 	steps.times(len(equations.Next) + 1).copy(2 * units)
 	each := steps.times(units)
 	each.add("units", 1)
+	each.add("values", len(equations.Code))
 	for name, n := range t.steps(l) {
-		each.add(name, n)
+		each.of("step").add(name, n)
 	}
 	for _, i := range equations.Code {
 		each.when(i.Op == cell.Mask).add("masks", 1)

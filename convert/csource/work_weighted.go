@@ -28,15 +28,15 @@ func (m dspMatrix) count(t tally) {
 	for _, s := range sights(m.Window, m.in, m.out) {
 		patches := t.when(s.hidden(m.Window) > 0 || r.Inside == "0").times(s.windows)
 		patches.add("patches", 1)
-		patches.add("hidden taps", s.hidden(m.Window))
-		patches.add("rows of patches", s.rows)
 		patches.fill(r.Runs * r.Run)
-		if m.Dilation[1] > 1 {
-			patches.add("dilated taps", s.rows*s.columns)
-			patches.times(s.rows * s.columns).copy(r.In[2])
-		} else {
-			patches.times(s.rows).copy(s.columns * r.In[2])
+		runs, copies, pixels := m.runsInRow(), 1, s.columns
+		if runs > 1 {
+			copies, pixels = s.columns, 1
 		}
+		patches.add("runs of patches", runs)
+		patches.add("rows of patches", copies*m.Size[0])
+		patches.add("copies to patches", copies*s.rows)
+		patches.times(copies * s.rows).copy(pixels * r.In[2])
 	}
 }
 
@@ -50,7 +50,8 @@ func (d dspDepthwise) count(t tally) {
 		strips.add("strips", 1)
 		strips.add("rows", d.Size[0])
 		strips.when(d.workspace() > 0).add("rows that may be padding", d.Size[0])
-		strips.assembly(d.assemble(s).cost)
+		strips.add("kernels", d.multiplier())
+		strips.times(d.multiplier()).assembly(d.assemble(s).cost)
 	}
 }
 

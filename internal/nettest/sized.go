@@ -18,6 +18,8 @@ var sizedDraws = []func(*builder) *integer.Tensor{
 	(*builder).sizedDense, (*builder).sizedPool, (*builder).sizedPool, (*builder).sizedRecurrent,
 	(*builder).sizedRecurrent, (*builder).sizedMatMul, (*builder).sizedRows, (*builder).sizedRows,
 	(*builder).sizedRequantize, (*builder).sizedSpectrogram, (*builder).sizedSpectrogram,
+	(*builder).sizedShallow, (*builder).sizedSoftmax16, (*builder).sizedActivation, (*builder).sizedActivation,
+	(*builder).sizedWidening, (*builder).sizedGate, (*builder).sizedProjection,
 	onImage((*builder).add), onImage((*builder).add), onImage((*builder).mul), onImage((*builder).extremum),
 	onImage((*builder).table), onImage((*builder).concat), onImage((*builder).pad),
 	onImage((*builder).transpose), onImage((*builder).take),
@@ -106,7 +108,7 @@ func (b *builder) sizedConv() *integer.Tensor {
 
 func (b *builder) sizedDepthwise() *integer.Tensor {
 	n := b.width(96)
-	return b.convolve(b.image(n), n, n)
+	return b.convolve(b.image(n), n, n*[]int{1, 1, 1, b.between(2, 4)}[b.IntN(4)])
 }
 
 func (b *builder) sizedGroups() *integer.Tensor {
@@ -115,14 +117,21 @@ func (b *builder) sizedGroups() *integer.Tensor {
 }
 
 func (b *builder) sizedDense() *integer.Tensor {
-	x, n := b.signal([]int{1, 1, b.between(2, 40)}[b.IntN(3)], b.width(400)), b.width(128)
+	return b.multiply(b.signal([]int{1, 1, b.between(2, 40)}[b.IntN(3)], b.width(400)))
+}
+
+// sizedShallow appends a dense layer of fewer inputs than a word holds.
+func (b *builder) sizedShallow() *integer.Tensor { return b.multiply(b.signal(1, b.between(1, 3))) }
+
+func (b *builder) multiply(x *integer.Tensor) *integer.Tensor {
+	n := b.width(128)
 	f := b.weightedFormat()
 	op := &integer.Dense{Weights: b.weights(x, f, 1, 1, n, b.oneIn(3))}
 	return b.append(op, []int{x.Shape[0], n}, f, x)
 }
 
 func (b *builder) sizedPool() *integer.Tensor {
-	x := b.image(b.width(64))
+	x := b.image([]int{b.between(1, 7), b.width(64), b.width(64)}[b.IntN(3)])
 	if !b.oneIn(4) {
 		return b.pool(x)
 	}
@@ -194,7 +203,7 @@ func (b *builder) sizedSpectrogram() *integer.Tensor {
 		}
 	}
 	b.typ = integer.Int16
-	x := b.input([]int{size * b.between(6, 12), 1}, quantizers.WideFormat(15))
+	x := b.input([]int{size * b.between(6, 12), 1 + b.IntN(4)/3}, quantizers.WideFormat(15))
 	f := quantizers.Format{Scale: float32(reach / math.MaxInt16), Min: math.MinInt16, Max: math.MaxInt16}
 	op := &integer.Spectrogram{Analysis: *s.Fixed(float64(x.Scale), float64(f.Scale))}
 	return b.append(op, must(op.Shape(x.Shape)), f, x)
