@@ -76,7 +76,7 @@ func (c *codeSize) addWeighted(w weighted) {
 		if w.depthwise() {
 			kernel, bytes = "depthwise", 1600
 		} else if form.chunked() {
-			kernel = "dense"
+			kernel, bytes = "dense", 1000
 		}
 		c.shared[fmt.Sprint(kernel, x.Type, w.Output.Type)] = bytes
 		if w.Bits < 8 {

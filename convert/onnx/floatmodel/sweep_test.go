@@ -112,11 +112,14 @@ func TestNodeTestsOfONNX(t *testing.T) {
 		"want a batch of sequences", "without dilation", "tf_crop_and_resize", "want images", `"mode" is not supported`,
 		"depends on the model's inputs", "want a constant", "want matrices", "as the exponent", "want p of 2",
 		"cannot round", "cannot compare", "want one scale", "as its reduction",
+		"want sequences of all", "want a loop that is", "is one number", "want states and one sequence",
 	}, mixesSamples...))
 	if len(models) < 900 {
 		t.Errorf("want at least 900 files read, got %d", len(models))
 	}
-	read := map[string]bool{"Einsum": true} // whose tests are in float64; TestEveryAttribute has it
+	// Einsum's tests are in float64, and ReverseSequence's have ragged lengths: TestEveryAttribute has both.
+	// No test's loop is a recurrent layer: package importer has those.
+	read := map[string]bool{"Einsum": true, "ReverseSequence": true, "Loop": true, "Scan": true}
 	for name := range models {
 		operator, _, _ := strings.Cut(name, "-")
 		read[operator] = true
