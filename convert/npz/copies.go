@@ -1,7 +1,6 @@
 package npz
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,9 +18,8 @@ const (
 // removeCopies deletes the arrays that equal another, and returns its name for each.
 func removeCopies(arrays map[string]npy.Array) map[string]string {
 	type content struct {
-		typ    npy.Type
-		shape  string
-		digest [sha256.Size]byte
+		typ        npy.Type
+		shape, raw string
 	}
 	copies, originals, copied := map[string]string{}, map[content]string{}, 0
 	for _, name := range slices.Sorted(maps.Keys(arrays)) {
@@ -29,7 +27,7 @@ func removeCopies(arrays map[string]npy.Array) map[string]string {
 		if err != nil || len(raw) < minCopyBytes || copied+len(raw) > maxCopiedBytes {
 			continue // writing reports the error
 		}
-		key := content{typ, npy.FormatShape(arrays[name].Shape), sha256.Sum256(raw)}
+		key := content{typ, npy.FormatShape(arrays[name].Shape), string(raw)}
 		if original, ok := originals[key]; ok {
 			copies[name], copied = original, copied+len(raw)
 			delete(arrays, name)

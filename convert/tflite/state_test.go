@@ -47,7 +47,7 @@ func TestStatesAreVariables(t *testing.T) {
 
 func TestConvertedVariablesAgreeWithMicro(t *testing.T) {
 	var jobs []lite.Job
-	for _, name := range []string{"testdata/variables_float.tflite", "testdata/variables_quantized.tflite"} {
+	for _, name := range []string{"testdata/variables_real.tflite", "testdata/variables_quantized.tflite"} {
 		file := must(os.ReadFile(name))
 		inputs := nettest.Inputs(0, must(tflite.Read(file)), 100)
 		jobs = append(jobs, lite.Job{File: file, Inputs: inputs, Runtimes: []string{lite.Micro}, Sequence: true})

@@ -57,11 +57,12 @@ func TestLayersAtTheirLimits(t *testing.T) {
 	kerneltest.OnEachPath(t, func(t *testing.T, rng *rand.Rand) {
 		counts := map[string]int{}
 		for _, g := range geometries {
-			for _, bits := range widths {
+			for i, bits := range widths {
 				r := trial{Rand: rng, pipeline: NewPipeline(2*room, 0), weightBits: bits[1]}
 				x := tensor{Image: Image{Height: g.Height, Width: g.Width, Channels: g.Channels}}
 				x.Min, x.Max = 128-1<<bits[0], 127
-				x.Zero, x.codes = x.Min, r.codes(g.Height*g.Width*g.Channels, x.Min, x.Max)
+				x.Zero = x.Min + int32(i%2) // a dense layer skips only zeros that are the least code
+				x.codes = r.codes(g.Height*g.Width*g.Channels, x.Min, x.Max)
 				if rng.IntN(2) == 0 {
 					shapes.Fill(x.codes, int8(x.Max))
 				}

@@ -27,7 +27,7 @@ class Stream(tf.Module):
         return self.hidden * 2.0
 
 
-for name, quantized in (("float", False), ("quantized", True)):
+for name, quantized in (("real", False), ("quantized", True)):
     with tempfile.TemporaryDirectory() as folder:
         model = Stream()
         tf.saved_model.save(model, folder, signatures=model.step)
