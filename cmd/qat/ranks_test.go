@@ -55,7 +55,8 @@ func TestRanks(t *testing.T) {
 	}
 
 	out, _ := command(3, "--epochs", "0").CombinedOutput()
-	once(string(out), "--epochs: want at least 1")
+	once(string(out), "qat: --epochs: want at least 1")
+	once(string(out), `"kind":"usage"`)
 	out, _ = site.Command(t.Context(), 2, "inspect", "fashion.keras").CombinedOutput()
 	once(string(out), "only train shares its work")
 }
