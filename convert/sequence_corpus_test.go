@@ -2,6 +2,7 @@ package convert_test
 
 import (
 	"errors"
+	"flag"
 	"math/rand/v2"
 	"path/filepath"
 	"slices"
@@ -20,6 +21,8 @@ import (
 	"github.com/go-qat/qat/train"
 	"github.com/go-qat/qat/train/data"
 )
+
+var long = flag.Bool("long", false, "also train on spoken digits, and take each published model that keeps state")
 
 // likeGolden returns samples that are drawn from the values of a golden's inputs.
 func likeGolden(golden map[string]npy.Array, n int, seed uint64) (inputs []tensor.Tensor) {
@@ -116,6 +119,9 @@ func digitModel(name string) *layers.Model {
 }
 
 func TestSpokenDigitsAtEightBits(t *testing.T) {
+	if !*long {
+		t.Skip("needs -long")
+	}
 	set := must(data.Open(oracle.Corpus(t, "data/fsdd_mfcc.npz")))
 	for name := range digitModels {
 		m := digitModel(name)

@@ -81,6 +81,9 @@ func TestPublishedStreams(t *testing.T) {
 		{"dtln_1.tflite", "input_3", "Identity_1", 4, 0.15, spectra},
 		{"silero_vad.onnx", "state", "stateN", 2, 0.05, waveforms}, // as calibration aims for
 	} {
+		if c.file == "dtln_1.onnx" && !*long {
+			continue
+		}
 		opened := must(convert.Open(oracle.Corpus(t, "../cases/published/"+c.file)))
 		float := must(opened.Model.WithStates(layers.State{Input: c.input, Output: c.output}))
 		if len(plans.Of(float).States) != c.states {

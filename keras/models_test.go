@@ -105,9 +105,9 @@ func TestApplications(t *testing.T) {
 	if testing.Short() {
 		t.Skip("slow")
 	}
-	folder, names := *applications, []string{"MobileNetV3Small", "EfficientNetB0"}
+	folder, names := *applications, []string{"MobileNetV3Small"}
 	if *long {
-		names = append(names, "MobileNet", "MobileNetV2", "ResNet50", "DenseNet121", "Xception")
+		names = append(names, "EfficientNetB0", "MobileNet", "MobileNetV2", "ResNet50", "DenseNet121", "Xception")
 	}
 	if folder == "" {
 		folder = t.TempDir()

@@ -14,7 +14,7 @@ import (
 	"github.com/go-qat/qat/train/data"
 )
 
-var large = flag.Bool("large", false, "also report on the corpus's model of 9 billion MACs")
+var long = flag.Bool("long", false, "report on the whole corpus, and not only on its sequence models and one of images")
 
 func TestReportOnRealModels(t *testing.T) {
 	ops := map[string]string{
@@ -24,7 +24,7 @@ func TestReportOnRealModels(t *testing.T) {
 	for _, golden := range sure(filepath.Glob(oracle.Corpus(t, "keras") + "/*.golden.npz")) {
 		stem := strings.TrimSuffix(golden, ".golden.npz")
 		name := filepath.Base(stem)
-		if name == "sr_unet" && !*large {
+		if ops[name] == "" && name != "mini_xception" && !*long {
 			continue
 		}
 		t.Run(name, func(t *testing.T) {

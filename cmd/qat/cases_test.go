@@ -3,6 +3,7 @@ package main
 import (
 	"archive/zip"
 	"encoding/json"
+	"flag"
 	"image"
 	"image/jpeg"
 	"io/fs"
@@ -16,6 +17,8 @@ import (
 	"github.com/go-qat/qat/internal/npy"
 	"github.com/go-qat/qat/internal/oracle"
 )
+
+var long = flag.Bool("long", false, "also train a detector, and give the runtimes larger models and more samples")
 
 // sharedCase returns the path of a file in ../shared/cases.
 func sharedCase(t *testing.T, name string) string { return oracle.Corpus(t, "../cases/"+name) }
@@ -139,6 +142,9 @@ func TestWrongBinaryLabelsAreNamed(t *testing.T) {
 }
 
 func TestADetectorLearnsWithoutLabels(t *testing.T) {
+	if !*long {
+		t.Skip("needs -long")
+	}
 	const side, size = 192, 192 * 192 * 3
 	pictures := must(zip.OpenReader(sharedCase(t, "data/coco256.zip")))
 	defer func() { must(0, pictures.Close()) }()

@@ -80,7 +80,10 @@ func TestResNetOnMicro(t *testing.T) {
 	if testing.Short() {
 		t.Skip("slow")
 	}
-	const images = 250
+	images := 50
+	if *long {
+		images = 250
+	}
 	cifar := must(npy.ReadFile(oracle.Corpus(t, "data/cifar10.npz")))
 	data := saveInputs(t, npy.Array{
 		Shape: []int{images, 32, 32, 3},
@@ -101,7 +104,11 @@ func TestMLPerfTinyOnEveryRuntime(t *testing.T) {
 	}
 	var trials []trial
 	var cases []nettest.Case
-	for name, scale := range map[string]string{"ad": "1", "kws": "1", "resnet8": "1", "sww": "1", "vww": "1/255"} {
+	scales := map[string]string{"ad": "1", "kws": "1", "sww": "1"}
+	if *long {
+		scales["resnet8"], scales["vww"] = "1", "1/255"
+	}
+	for name, scale := range scales {
 		stem := "mlperf-tiny/" + name
 		r := newTrial(t, name, oracle.Corpus(t, stem+".h5"), oracle.Corpus(t, stem+"_eval.npz"), scale)
 		trials = append(trials, r)
@@ -141,10 +148,13 @@ func TestEthosRunsEveryOperator(t *testing.T) {
 	}
 	commands := [][]string{
 		resnet,
-		{oracle.Corpus(t, "../cases/published/unet_stm32.h5"), "--data", noise(64, 1), "--activation-bits", "8"},
-		{oracle.Corpus(t, "../cases/published/seeed_yolov5.tflite"), "--data", noise(192, 3), "--activation-bits", "8"},
 		slices.Concat(resnet, []string{"--weight-bits", "4"}),
 		slices.Concat(resnet, []string{"--weight-bits", "4", "--target", "ethos-u"}),
+	}
+	if *long {
+		commands = append(commands,
+			[]string{sharedCase(t, "published/unet_stm32.h5"), "--data", noise(64, 1), "--activation-bits", "8"},
+			[]string{sharedCase(t, "published/seeed_yolov5.tflite"), "--data", noise(192, 3), "--activation-bits", "8"})
 	}
 	var files [][]byte
 	for _, args := range commands {

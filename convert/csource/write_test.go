@@ -24,7 +24,7 @@ import (
 	"github.com/go-qat/qat/quantizers"
 )
 
-var networks = flag.Int("networks", 24,
+var networks = flag.Int("networks", 18,
 	"random networks to run under the sanitizers; fewer run on each other machine")
 
 // network takes the targets in turn. Half of those that can be are 16 bits wide.

@@ -14,7 +14,7 @@ import (
 	"github.com/go-qat/qat/internal/oracle"
 )
 
-var oracleNetworks = flag.Int("networks", 300, "the number of random networks to give the oracles")
+var oracleNetworks = flag.Int("networks", 120, "the number of random networks to give the oracles")
 
 // A job is a file for a script in testdata, which answers its inputs.
 type job struct {

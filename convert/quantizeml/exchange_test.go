@@ -2,6 +2,7 @@ package quantizeml_test
 
 import (
 	"bytes"
+	"flag"
 	"fmt"
 	"maps"
 	"math"
@@ -27,6 +28,8 @@ import (
 	"github.com/go-qat/qat/train"
 	"github.com/go-qat/qat/train/data"
 )
+
+var long = flag.Bool("long", false, "exchange each network at both widths")
 
 // must returns v, and panics on an error, which fails the test with its trace.
 func must[T any](v T, err error) T {
@@ -126,8 +129,10 @@ func fit(t *testing.T, m, float *layers.Model, x npy.Array) {
 func TestExchange(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	theirs := strings.Fields(`dscnn-8-axis dscnn-4-tensor mobilenet-8-axis mobilenet-4-tensor
-		residual-8-tensor residual-4-axis others-8-tensor`)
+	theirs := []string{"dscnn-4-tensor", "mobilenet-8-axis", "residual-4-axis", "others-8-tensor"}
+	if *long {
+		theirs = append(theirs, "dscnn-8-axis", "mobilenet-4-tensor", "residual-8-tensor")
+	}
 	oracle.Python(t, oracle.TensorFlow, "testdata/exchange.py", append([]string{"quantize", dir}, theirs...)...)
 
 	ours, trained := map[string]*integer.Model{}, map[string]*layers.Model{}

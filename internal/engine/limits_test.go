@@ -25,7 +25,7 @@ func (r trial) uses(counts map[string]int) {
 		"packed bytes":   {p.words[int16Word].packed.run},
 		"narrow":         p.words[narrowWord].slide[:],
 	} {
-		if microkernels[0] == nil || p.words[uint8Word].paired == nil && strings.HasPrefix(name, "pairs") {
+		if microkernels[0] == nil || p.words[int16Word].paired == nil && strings.HasPrefix(name, "pairs") {
 			continue
 		}
 		counts[name] += 0
@@ -46,6 +46,7 @@ func TestLayersAtTheirLimits(t *testing.T) {
 		geometry(shapes.Point, 3, 3, 301, 70, 1),
 		geometry(shapes.Point, 4, 4, 64, 64, 1),
 		geometry(shapes.Point, 1, 1, 700, 192, 1),
+		geometry(shapes.Point, 1, 1, 301, 128, 1),
 		geometry(shapes.Point, 1, 1, 130, 129, 1),
 		geometry(unitWindow(3, 3, 1), 8, 16, 64, 64, 1),
 		geometry(unitWindow(3, 3, 1), 4, 4, 40, 40, 40),
@@ -56,8 +57,8 @@ func TestLayersAtTheirLimits(t *testing.T) {
 	}
 	kerneltest.OnEachPath(t, func(t *testing.T, rng *rand.Rand) {
 		counts := map[string]int{}
-		for _, g := range geometries {
-			for i, bits := range widths {
+		for i, g := range geometries {
+			for _, bits := range widths {
 				r := trial{Rand: rng, pipeline: NewPipeline(2*room, 0), weightBits: bits[1]}
 				x := tensor{Image: Image{Height: g.Height, Width: g.Width, Channels: g.Channels}}
 				x.Min, x.Max = 128-1<<bits[0], 127
