@@ -28,7 +28,7 @@ import (
 // speech returns spoken digits at 16 kHz, loud and soft, with pauses and noise, cut into frames.
 func speech(t *testing.T, split string, frames, size, hop int) []float32 {
 	archive := must(zip.OpenReader(oracle.Corpus(t, "../cases/data/digits_wav.zip")))
-	defer archive.Close()
+	defer func() { noError(t, archive.Close()) }()
 	names := must(fs.Glob(archive, "digits/"+split+"/*/*.wav"))
 	rng, path := rand.New(rand.NewPCG(1, 1)), filepath.Join(t.TempDir(), "digit.wav")
 	var sound, all []float32

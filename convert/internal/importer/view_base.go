@@ -38,7 +38,8 @@ func (b *Builder) concatBases(parts []Value, axis int, shape []int) (y Value, ok
 		}
 		own := view{shape: v.around(axes[at][0]), runs: resized(axes, at, shape[axis])}
 		own.shape[1] = shape[axis]
-		if i > 0 && !(slices.Equal(own.runs, whole.runs) && slices.Equal(own.shape, whole.shape)) {
+		alike := slices.Equal(own.runs, whole.runs) && slices.Equal(own.shape, whole.shape)
+		if i > 0 && !alike {
 			return y, false
 		}
 		whole = own
