@@ -144,7 +144,6 @@ var (
 	halfToFloat = operation{build.VCVTPH2PS, widening{fcvtl}}
 	uint16To32  = operation{build.VPMOVZXWD, widening{uxtl4s}}
 	int8To16    = operation{build.VPMOVSXBW, widening{sxtl8h}}
-	int8To32    = operation{build.VPMOVSXBD, widening{sxtl8h, sxtl4s}}
 	int16To32   = operation{build.VPMOVSXWD, widening{sxtl4s}}
 	uint8To32   = operation{build.VPMOVZXBD, widening{uxtl8h, uxtl4s}}
 )
