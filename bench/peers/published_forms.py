@@ -46,7 +46,10 @@ def pictures(pixels: Inputs | np.ndarray, height: int, width: int, black: float 
 
 def speech(length: int, repeat: int) -> np.ndarray:
     """Return spoken digits, with each value repeated to come near a model's rate."""
-    clips = [wave.open(io.BytesIO(clip)).readframes(-1) for clip in members("digits_wav.zip", ".wav")]
+    clips = []
+    for clip in members("digits_wav.zip", ".wav"):
+        with wave.open(io.BytesIO(clip)) as file:
+            clips.append(file.readframes(-1))
     sound = np.frombuffer(b"".join(clips), np.int16).repeat(repeat)
     return sound[: COUNT * length].reshape(COUNT, length) / 2**15
 
@@ -148,5 +151,5 @@ for name, inputs in samples().items():
             continue  # LiteRT reads no ONNX file
         try:
             quantize(CASES / "published" / name, inputs, FOLDER / f"{name}.peer{suffix}")
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001 - the peers' errors have no common class
             print(f"{name}: no {suffix} by the peer's quantizer: {error!r:.200}")

@@ -42,6 +42,6 @@ for path in sys.argv[2:]:
     peer, prepare = ("onnxruntime", onnxruntime) if path.endswith(".onnx") else ("litert-xnnpack", litert)
     try:
         result = round(median_seconds(prepare(path), seconds=float(sys.argv[1])) * 1e6, 1)
-    except Exception as error:
+    except Exception as error:  # noqa: BLE001 - the peers' errors have no common class
         result = f"refused {error!r:.200}"
     print(path.rpartition("/")[2], peer, result, sep="\t", flush=True)

@@ -94,7 +94,7 @@ optimizer = torch.optim.Adam(model.parameters(), 1e-4, fused=True)
 def step() -> None:
     optimizer.zero_grad()
     with torch.autocast("cpu", torch.bfloat16, enabled=mode == "bf16"):
-        loss = sum(y.float().square().mean() for y in model(x))
+        loss = torch.stack([y.float().square().mean() for y in model(x)]).sum()
     loss.backward()
     optimizer.step()
 
