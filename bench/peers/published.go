@@ -15,7 +15,9 @@ import (
 func published([]string) {
 	cases, folder := filepath.Join(*shared, "cases"), work("published")
 	if _, err := os.Stat(folder); err != nil {
-		log.Printf("%s", python("tf", "bench/peers/published_forms.py", cases, folder))
+		install("precision")
+		log.Printf("%s", python("tf", "bench/peers/published_forms.py", cases, folder+".part"))
+		check(os.Rename(folder+".part", folder))
 	}
 	t := newTable("Published models: inference on one thread, µs", "int8", "default widths")
 	t.lowerIsBetter = true
