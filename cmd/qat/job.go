@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -231,6 +232,9 @@ func (j *job) calibrate(ctx context.Context, set *data.Set, _ map[string]any) (h
 func (j *job) deliver(outputs []output, object map[string]any) error {
 	if err := write(j.console, outputs); err != nil {
 		return err
+	}
+	if j.outputs.streaming.usage != nil {
+		j.progressf("%s", strings.Join(j.outputs.streaming.usage, " "))
 	}
 	object["outputs"] = outputs
 	return j.finish(object)

@@ -19,6 +19,7 @@ type streamFlags struct {
 	on           bool
 	frames, axis int
 	budget       budget.Limits // of the streaming model
+	usage        []string      // how to call it, once it is known
 }
 
 func (f *streamFlags) register(cmd *cobra.Command) {
