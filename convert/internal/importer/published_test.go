@@ -77,6 +77,9 @@ func optionsFor(path string) (o convert.OpenOptions) {
 
 // openAll opens the files, and runs them in their runtimes.
 func openAll(t *testing.T, paths []string) (all []imported) {
+	if len(paths) == 0 {
+		t.Fatal("found no .onnx or .tflite file")
+	}
 	dir := t.TempDir()
 	args := []string{dir}
 	for _, path := range paths {

@@ -87,3 +87,32 @@ func (b *Builder) arePixels(x Value, axes []int) bool {
 	_, pixels := splitChannels(b, Ramp(len(x.shape)))
 	return slices.Equal(slices.Sorted(slices.Values(axes)), pixels)
 }
+
+// RunningSum adds to each element those before it along an axis, or those after it if reversed. With
+// exclusive, the element itself is left out. Each step adds a copy that is moved twice as far.
+func (b *Builder) RunningSum(x Value, axis int, exclusive, reversed bool) Value {
+	axes := b.Axes([]int{axis}, b.Rank(x))
+	if b.err != nil {
+		return x
+	}
+	axis = axes[0]
+	moved := func(by int) Value {
+		if reversed {
+			by = -by
+		}
+		margins := make([][2]int, b.Rank(x))
+		margins[axis] = [2]int{by, -by}
+		return b.Result(b.PadWith(x, margins, 0))
+	}
+	length := b.Shape(x)[axis]
+	if exclusive && length == 1 {
+		return b.Scale(x, 0, 0)
+	}
+	if exclusive || length == OpenBatch { // moving along that is refused
+		x = moved(1)
+	}
+	for by := 1; by < length && b.err == nil; by *= 2 {
+		x = b.Result(b.Combine(Add, x, moved(by)))
+	}
+	return x
+}

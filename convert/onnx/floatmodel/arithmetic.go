@@ -66,6 +66,10 @@ func softmax(apply func(b *importer.Builder, x value, axis int) value) operator 
 	}
 }
 
+func (r *reader) runningSum() value {
+	return r.RunningSum(r.tensor(0), int(r.number("axis", 1, 0)), r.flag("exclusive", 0), r.flag("reverse", 0))
+}
+
 func (r *reader) gemm() value {
 	r.irrelevant("broadcast")
 	matrix := func(i int, flag string) value {

@@ -59,6 +59,7 @@ func groups() []group {
 		"ReduceL1":          reducedLength(1),
 		"ReduceL2":          reducedLength(2),
 		"ReduceSumSquare":   (*reader).sumOfSquares,
+		"CumSum":            (*reader).runningSum,
 	}}, {"Arithmetic", arithmetics()}, {"Activations", activations()}, {"Shapes", rearrangements()},
 		{"Quantized", map[string]operator{
 			"QuantizeLinear":   (*reader).quantize,

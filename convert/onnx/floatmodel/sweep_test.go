@@ -117,9 +117,9 @@ func TestNodeTestsOfONNX(t *testing.T) {
 	if len(models) < 900 {
 		t.Errorf("want at least 900 files read, got %d", len(models))
 	}
-	// Einsum's tests are in float64, and ReverseSequence's have ragged lengths: TestEveryAttribute has both.
+	// The tests of Einsum and CumSum are in float64, and ReverseSequence's are ragged: TestEveryAttribute has them.
 	// No test's loop is a recurrent layer: package importer has those.
-	read := map[string]bool{"Einsum": true, "ReverseSequence": true, "Loop": true, "Scan": true}
+	read := map[string]bool{"Einsum": true, "CumSum": true, "ReverseSequence": true, "Loop": true, "Scan": true}
 	for name := range models {
 		operator, _, _ := strings.Cut(name, "-")
 		read[operator] = true

@@ -215,6 +215,10 @@ def constants():
     for settings in grid(transA=(0, 1), transB=(0, 1), alpha=[0.5], beta=[-2.0]):
         for operands in ([weights(3, 3), ..., weights(3)], [..., ..., weights(3, 1)], [weights(3, 3), weights(3, 3), ...]):
             known(("Reshape", [..., [3, 3]], {}), ("Gemm", operands, settings), shape=(9,), batches=[1])
+    for settings in grid(exclusive=(0, 1), reverse=(0, 1)):
+        known(("CumSum", [table, np.int64(2)], settings), ("Add", ["x", ...], {}), batches=ANY_BATCH)
+        for axis, shape in itertools.product((0, 1, -1), (IMAGE, (1, 9))):
+            known(("CumSum", [..., np.int64(axis)], settings), shape=shape, batches=["open", 1])
     known(("ReverseSequence", [..., [5]], {"batch_axis": 0, "time_axis": 1}), shape=(5, 3), batches=[1])
     for anchors in (weights(1, 7, 4), weights(7, 4), weights(3), np.float32(2)):
         known(("Identity", [anchors], {}), ("Relu", ["x"], {}), also=["0"], batches=[1])
