@@ -22,6 +22,7 @@ type audit struct {
 	source     data.Source
 	objectives []objective
 	want       [][]float32 // each output, for all samples
+	floors     [][]float32
 }
 
 // newAudit runs the float model on samples of a matched source: as far as it has them, on those
@@ -47,8 +48,11 @@ func newAudit(ctx context.Context, m *layers.Model, source data.Source) (*audit,
 	if a.objectives, err = newObjectives(float.outputs, a.source, request{predictor: float.self}); err != nil {
 		return nil, err
 	}
-	a.want, err = float.outputsOn(ctx, a.source)
-	return a, err
+	if a.want, err = float.outputsOn(ctx, a.source); err != nil {
+		return nil, err
+	}
+	a.floors = floorsOf(a.objectives, a.want)
+	return a, nil
 }
 
 // compare freezes the model, and runs it on the samples.
@@ -57,7 +61,7 @@ func (a *audit) compare(ctx context.Context, m *layers.Model) ([]*comparison, er
 	if err != nil {
 		return nil, err
 	}
-	all, fields := newComparisons(a.objectives, a.want, a.source.Len()), fieldsOf(p.outputs)
+	all, fields := newComparisons(a.objectives, a.floors, a.source.Len()), fieldsOf(p.outputs)
 	return all, p.each(ctx, a.source, nil, func(b *batch, results [][]float32) error {
 		want := rowsOf(a.want, fields, b.indices[0], b.indices[0]+len(b.indices))
 		for i, c := range all {

@@ -52,7 +52,7 @@ func outputWeights(
 	if err != nil {
 		return nil, err
 	}
-	comparisons := newComparisons(objectives, first, sample.Len())
+	comparisons := newComparisons(objectives, floorsOf(objectives, first), sample.Len())
 	err = float.each(ctx, sample, nil, func(b *batch, results [][]float32) error {
 		for i, values := range rowsOf(results, fieldsOf(float.outputs), 0, len(b.indices)) {
 			comparisons[i].add(b, values, values)

@@ -91,7 +91,7 @@ func (p *Predictor) Compare(
 	if err != nil {
 		return nil, err
 	}
-	all := newComparisons(objectives, first, source.Len())
+	all := newComparisons(objectives, floorsOf(objectives, first), source.Len())
 	err = p.runBoth(ctx, reference, source, func(b *batch, got, want [][]float32) error {
 		for i, c := range all {
 			c.add(b, got[i], want[i])
@@ -148,13 +148,13 @@ type comparison struct {
 	regret                    float64
 }
 
-// newComparisons prepares for so many samples, given the reference's outputs for some.
-func newComparisons(objectives []objective, some [][]float32, samples int) (all []*comparison) {
+// newComparisons prepares for so many samples, given the floors of each output.
+func newComparisons(objectives []objective, floors [][]float32, samples int) (all []*comparison) {
 	for i := range objectives {
 		o := &objectives[i]
 		all = append(all, &comparison{
 			objective: o, spread: newSpread(o.Size()), squares: make([]float64, o.Size()),
-			highest: newHighest(o.rows, samples), floors: o.floors(some[i]),
+			highest: newHighest(o.rows, samples), floors: floors[i],
 		})
 	}
 	return all

@@ -296,6 +296,14 @@ func (o *objective) floors(values []float32) []float32 {
 	return floors
 }
 
+// floorsOf returns the floors of each output, given its values for some samples.
+func floorsOf(objectives []objective, some [][]float32) (all [][]float32) {
+	for i := range objectives {
+		all = append(all, objectives[i].floors(some[i]))
+	}
+	return all
+}
+
 // raised returns a copy of values in which none is below its channel's floor.
 func raised(values, floors []float32) []float32 {
 	values = slices.Clone(values)
