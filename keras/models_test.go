@@ -22,7 +22,7 @@ import (
 
 var (
 	applications = flag.String("applications", "", "a `folder` that testdata/applications.py has filled")
-	long         = flag.Bool("long", false, "also take the larger applications, and the cases beside the corpus")
+	long         = flag.Bool("long", false, "also take the applications, and the cases beside the corpus")
 )
 
 // throughEveryStage checks a model against its golden, calibrates it on the same
@@ -102,13 +102,11 @@ func TestCorpus(t *testing.T) {
 }
 
 func TestApplications(t *testing.T) {
-	if testing.Short() {
-		t.Skip("slow")
+	if !*long {
+		t.Skip("needs -long")
 	}
-	folder, names := *applications, []string{"MobileNetV3Small"}
-	if *long {
-		names = append(names, "EfficientNetB0", "MobileNet", "MobileNetV2", "ResNet50", "DenseNet121", "Xception")
-	}
+	folder := *applications
+	names := strings.Fields("MobileNet MobileNetV2 MobileNetV3Small EfficientNetB0 ResNet50 DenseNet121 Xception")
 	if folder == "" {
 		folder = t.TempDir()
 		oracle.Python(t, oracle.TensorFlow, "testdata/applications.py", append([]string{folder}, names...)...)

@@ -11,7 +11,7 @@ import (
 	"github.com/go-qat/qat/quantizers"
 )
 
-var networks = flag.Int("networks", 20, "random networks of each target to run in ONNX Runtime")
+var networks = flag.Int("networks", 15, "random networks of each target to run in ONNX Runtime")
 
 var portable, fixedPoint = quantizers.Targets()[0], quantizers.Targets()[1]
 

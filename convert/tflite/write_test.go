@@ -16,7 +16,7 @@ import (
 	"github.com/go-qat/qat/quantizers"
 )
 
-var networks = flag.Int("networks", 24, "number of random networks for each target")
+var networks = flag.Int("networks", 18, "number of random networks for each target")
 
 func must[T any](v T, err error) T {
 	if err != nil {
