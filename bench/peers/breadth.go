@@ -2,11 +2,14 @@ package main
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/go-qat/qat/internal/npy"
 )
 
 // shapes times the batches and the networks that nothing was tuned for, beside
@@ -43,7 +46,7 @@ func corpus([]string) {
 		files, _ := filepath.Glob(stem + ".*")
 		model := slices.DeleteFunc(files, func(f string) bool { return f == golden })[0]
 		quantized, exported := work(name+".keras"), work(name+".tflite")
-		output(work("qat"), "quantize", model, "--data", golden, "--allow-chance", "-o", quantized, "-o", exported)
+		output(work("qat"), "quantize", model, "--data", inputsOf(golden), "-o", quantized, "-o", exported)
 
 		// TensorFlow's oneDNN kernels crash on some models, whose users turn them off.
 		const either = `"$@" || TF_ENABLE_ONEDNN_OPTS=0 "$@"`
@@ -58,6 +61,18 @@ func corpus([]string) {
 		latency.add(name, figure{cells[1], number(cells[2])}, bench(quantized, "--threads", "1", "--time", "1s").Latency)
 	}
 	fmt.Print(training, latency)
+}
+
+// inputsOf returns a file with a golden's inputs alone, since its outputs are no labels.
+func inputsOf(golden string) string {
+	arrays, err := npy.ReadFile(golden)
+	check(err)
+	maps.DeleteFunc(arrays, func(name string, _ npy.Array) bool { return !strings.HasPrefix(name, "x") })
+	file, err := os.Create(work("inputs.npz"))
+	check(err)
+	check(npy.Write(file, arrays))
+	check(file.Close())
+	return file.Name()
 }
 
 // commands times whole jobs on ResNet-8 and CIFAR-10, from the start of the process.
