@@ -169,12 +169,9 @@ func holdOutRecordings(source data.Source) (fit, held data.Source) {
 	for recording, own := range samples {
 		// One stretch, such as the end, may be all speech or all silence, and so say nothing of the rest.
 		const stretches = 16
+		whole, stretch := slices.Contains(heldRecordings, recording), max(len(own)/(stretches*heldShare), 1)
 		for i, sample := range own {
-			held := slices.Contains(heldRecordings, recording)
-			if len(heldRecordings) == 0 {
-				held = (i/max(len(own)/(stretches*heldShare), 1)+1)%heldShare == 0
-			}
-			if held {
+			if whole || len(heldRecordings) == 0 && (i/stretch+1)%heldShare == 0 {
 				others = append(others, sample)
 			} else {
 				fitted = append(fitted, sample)

@@ -233,8 +233,9 @@ func (j *job) deliver(outputs []output, object map[string]any) error {
 	if err := write(j.console, outputs); err != nil {
 		return err
 	}
-	if j.outputs.streaming.usage != nil {
-		j.progressf("%s", strings.Join(j.outputs.streaming.usage, " "))
+	timing := j.outputs.streaming.timing
+	if timing != nil {
+		j.progressf("%s", strings.Join(timing.sentences(j.model.frozen), " "))
 	}
 	object["outputs"] = outputs
 	return j.finish(object)

@@ -201,8 +201,8 @@ func (f *outputFlags) encode(
 	}
 	if timing != nil {
 		source = nil // its samples are windows
-		f.streaming.usage = timing.sentences(m.frozen)
-		f.remarks = append(f.remarks, f.streaming.usage...)
+		f.streaming.timing = timing
+		f.remarks = append(f.remarks, timing.sentences(m.frozen)...)
 	}
 	target, device := "", *m
 	if m.frozen != nil {

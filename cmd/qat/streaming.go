@@ -19,7 +19,7 @@ type streamFlags struct {
 	on           bool
 	frames, axis int
 	budget       budget.Limits // of the streaming model
-	usage        []string      // how to call it, once it is known
+	timing       *timing       // of the streaming model, once it is encoded
 }
 
 func (f *streamFlags) register(cmd *cobra.Command) {
@@ -118,12 +118,8 @@ func (j *job) rehearseStreaming(ctx context.Context) (err error) {
 // scoreStream scores the streaming model with no reset between the samples, if that changes its answers.
 func (j *job) scoreStream(ctx context.Context, e testSet, object map[string]any) error {
 	f := &j.outputs.streaming
-	if !f.on || !j.leads() {
+	if f.timing == nil || f.timing.Remembers == "" || !j.leads() {
 		return nil
-	}
-	_, t, err := j.model.frozen.Streaming(f.options())
-	if err != nil || t.Remembers == "" {
-		return err
 	}
 	p, err := train.NewStreamPredictor(j.model.frozen, f.options())
 	if err != nil {

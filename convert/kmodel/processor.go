@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/go-qat/qat/internal/parallel"
+	"github.com/go-qat/qat/internal/shapes"
 )
 
 // This file computes the layers that the runtime leaves to the processor. Each
@@ -173,16 +174,9 @@ func (l *FullyConnected) compute(y []byte, x [][]byte, _ *parallel.Scratch) {
 	}
 }
 
-// transpose sets y to the transpose of the matrix x, which has so many rows.
-func transpose[T any](y, x []T, rows int) {
-	columns := len(x) / rows
-	for i, v := range x {
-		y[i%columns*rows+i/columns] = v
-	}
-}
-
 func (l *Flatten) compute(y []byte, x [][]byte, _ *parallel.Scratch) {
-	transpose(reals(y), reals(x[0]), int(l.Channels))
+	planar, channels := reals(x[0]), int(l.Channels)
+	shapes.TransposeInto(reals(y), planar, channels, len(planar)/channels)
 }
 
 // nearest returns the source of position i when an axis of length from is resized to length to.

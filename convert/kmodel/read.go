@@ -256,7 +256,7 @@ func (s stop) store(m *Machine, x []int32) {
 	if s.next == 0 { // an input of any shape can come as one channel
 		channels = int(s.span.Channels)
 	}
-	transpose(planar, x, len(x)/channels)
+	shapes.TransposeInto(planar, x, len(x)/channels, channels)
 	if s.span.storage == floats {
 		each(reals(data), planar, s.Dequantize)
 	} else {
@@ -268,7 +268,7 @@ func (s stop) store(m *Machine, x []int32) {
 func (s stop) load(m *Machine, y []int32) {
 	planar := parallel.Borrow[int32](&m.scratch, len(y))
 	each(planar, reals(m.load(s.span)), s.Quantize)
-	transpose(y, planar, s.Channels())
+	shapes.TransposeInto(y, planar, s.Channels(), len(planar)/s.Channels())
 }
 
 func (r *reader) step(i int) integer.Step {

@@ -121,8 +121,14 @@ func CopyRows[T any](dst []T, dstStride int, src []T, srcStride, rows, n int) {
 
 // Transposed returns the transpose of a matrix with so many columns.
 func Transposed[T any](matrix []T, columns int) []T {
+	out := make([]T, len(matrix))
+	TransposeInto(out, matrix, len(matrix)/columns, columns)
+	return out
+}
+
+// TransposeInto sets out to the transpose of a matrix.
+func TransposeInto[T any](out, matrix []T, rows, columns int) {
 	const band = 16 // rows that are read together, so that each line of the cache is used whole
-	out, rows := make([]T, len(matrix)), len(matrix)/columns
 	for top := 0; top < rows; top += band {
 		in, n := matrix[top*columns:], min(band, rows-top)
 		for c := range columns {
@@ -132,7 +138,6 @@ func Transposed[T any](matrix []T, columns int) []T {
 			}
 		}
 	}
-	return out
 }
 
 // Ungroup returns the kernel of a grouped convolution, whose groups each read
