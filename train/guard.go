@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 
+	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/go-qat/qat/train/data"
@@ -71,9 +72,7 @@ func (r *run) judge(ctx context.Context) error {
 	return verdict.State.restore(r.model)
 }
 
-// helped reports whether training has improved on the calibrated model. A few samples show reliably
-// which model is nearer to float, but seldom which is better by the labels. So the labels decide
-// only if their difference is significant, or if the task is new.
+// helped reports whether training has improved on the calibrated model.
 func (r *run) helped(ctx context.Context) (bool, error) {
 	start := r.start
 	if r.strategy.Live && !r.strategy.NewTask && !isFineTuned(start) {
@@ -90,33 +89,41 @@ func (r *run) helped(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	if r.strategy.Labels {
-		gain, noise := improvement(before.loss, after.loss)
-		if r.strategy.NewTask || math.Abs(gain) > significant*noise {
-			return gain > 0, nil
-		}
-	}
-	// Scores that are nearer on the whole may still lose a rare class. In doubt, calibration wins.
-	worse := func(before, after []float64) bool {
-		gain, noise := improvement(before, after)
-		return gain < -noise
-	}
-	if worse(before.disagreement, after.disagreement) || worse(before.mistakes, after.mistakes) {
-		return false, nil
-	}
-	gain, noise := improvement(before.distance, after.distance)
-	if r.held.Len() < folds { // so few samples must show a clear gain
-		return gain > significant*noise, nil
-	}
-	return gain > 0, nil
+	return r.strategy.prefers(after, before, r.held.Len()), nil
 }
 
-// improvement returns the mean fall from before to after, and its standard error.
-func improvement(before, after []float64) (gain, noise float64) {
-	falls := make([]float64, len(before))
-	for i := range falls {
-		falls[i] = before[i] - after[i]
+// prefers reports whether after is better than before, on so many samples. A few samples show reliably
+// which model is nearer to float, but seldom which is better by the labels. So the loss decides only
+// if its difference is significant, or if the task is new.
+func (s strategy) prefers(after, before foldScores, samples int) bool {
+	if s.Labels && s.NewTask {
+		return floats.Sum(after.loss) < floats.Sum(before.loss)
 	}
+	if s.Labels {
+		gain := standardGain(before.loss, after.loss)
+		if math.Abs(gain) > significant {
+			return gain > 0
+		}
+	}
+	nearer := standardGain(before.distance, after.distance)
+	agrees := standardGain(before.disagreement, after.disagreement)
+	right := standardGain(before.mistakes, after.mistakes)
+	switch {
+	case min(nearer, agrees, right) < -1: // scores that are nearer on the whole may still lose a rare class
+		return false
+	case samples < folds: // so few samples must show a clear gain
+		return nearer > significant
+	}
+	return nearer+agrees+right > 0
+}
+
+// standardGain returns the mean fall from before to after, in standard errors.
+func standardGain(before, after []float64) float64 {
+	falls := make([]float64, len(before))
+	floats.SubTo(falls, before, after)
 	mean, deviation := stat.MeanStdDev(falls, nil)
-	return mean, deviation / math.Sqrt(float64(len(falls)))
+	if mean == 0 {
+		return 0
+	}
+	return mean / stat.StdErr(deviation, float64(len(falls)))
 }
