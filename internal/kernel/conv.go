@@ -15,6 +15,7 @@ type Conv struct {
 	frame        frame
 	rowsA, rowsC []int32
 	depth        []int32
+	inRuns       int
 	segment      int // rows of the weights whose inputs are adjacent in memory, and so share words
 	stride       int // words between the rows of packed
 	packed       []uint32
@@ -44,6 +45,7 @@ func NewConv(g Geometry, word Word, images int) *Conv {
 			c.depth = append(c.depth, g.tap(c.frame, tap)+int32(i*word.size()))
 		}
 	}
+	c.inRuns = wordsInRuns(c.depth)
 	c.packed, c.init = parallel.Make[uint32](len(c.depth)*c.stride), parallel.Make[int32](g.Filters)
 	if word == laneFloat32 {
 		c.slider = newSlider(g, images)
@@ -118,7 +120,7 @@ func (c *Conv) Forward(z, x []float32, step float32, s *parallel.Scratch) {
 
 // multiply completes and runs a product that has its framed images, the origins of its windows, and its sums.
 func (c *Conv) multiply(p product, s *parallel.Scratch) {
-	p.word, p.rowsC, p.depth, p.strideB = c.word, c.rowsC, c.depth, 4*c.stride
+	p.word, p.rowsC, p.depth, p.inRuns, p.strideB = c.word, c.rowsC, c.depth, c.inRuns, 4*c.stride
 	framed, sums, groups := p.a, p.c, c.products()
 	p.columns = c.Filters / groups
 	for group := range groups {

@@ -22,13 +22,23 @@ func slidGeometry(rng *rand.Rand) kernel.Geometry {
 	return g
 }
 
+// wideGeometry returns a convolution with enough filters to transpose its input, and often with runs of words.
+func wideGeometry(rng *rand.Rand) kernel.Geometry {
+	g := kernel.Geometry{Height: 3, Width: 7 + rng.IntN(4), Channels: 12 + 4*rng.IntN(8), Filters: 128 + 2*rng.IntN(2), Groups: 1}
+	g.Size, g.Dilation = [2]int{1 + rng.IntN(2), 1 + 2*rng.IntN(2)}, [2]int{1, 1}
+	g.Stride, g.Pad[1] = [2]int{1, 1 + rng.IntN(4)/3}, [2]int{rng.IntN(2), rng.IntN(2)}
+	return g
+}
+
 func TestConvAndItsGradients(t *testing.T) {
 	words := []kernel.Word{kernel.Float32, kernel.BFloat16, kernel.ScaledInt16, kernel.Int16, kernel.Uint8, kernel.Int8}
 	kerneltest.OnEachPath(t, func(t *testing.T, rng *rand.Rand) {
 		s := new(parallel.Scratch)
-		for i := range 250 {
+		for i := range 270 {
 			g, images, zero := kerneltest.RandomGeometry(rng), 1+rng.IntN(3), rng.IntN(256)
-			if i >= 150 {
+			if i >= 250 {
+				g = wideGeometry(rng)
+			} else if i >= 150 {
 				g = slidGeometry(rng)
 			}
 			x := kerneltest.Whole[float32](rng, images*g.Height*g.Width*g.Channels, -zero, 255-zero)

@@ -7,13 +7,13 @@
 TEXT ·tile10x1_Float32_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 80(R10), R15
+	MOVD 88(R10), R15
 	MOVD 56(R10), R12
 	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
 	MOVD 48(R10), R17
@@ -142,7 +142,7 @@ finish:
 	ADD R19, R8
 	MOVW 36(R17), R9
 	ADD R19, R9
-	MOVD 104(R10), R17
+	MOVD 112(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4], (R0)
 	VST1 [V9.S4], (R1)
@@ -201,13 +201,13 @@ next:
 TEXT ·tile1x1_Float32_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 80(R10), R15
+	MOVD 88(R10), R15
 	MOVD 56(R10), R12
 	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
 	MOVD 48(R10), R17
@@ -246,7 +246,7 @@ finish:
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 104(R10), R17
+	MOVD 112(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4], (R0)
 	B next
@@ -269,13 +269,13 @@ next:
 TEXT ·tile10x2_Float32_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 80(R10), R15
+	MOVD 88(R10), R15
 	MOVD 56(R10), R12
 	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
 	MOVD 48(R10), R17
@@ -414,7 +414,7 @@ finish:
 	ADD R19, R8
 	MOVW 36(R17), R9
 	ADD R19, R9
-	MOVD 104(R10), R17
+	MOVD 112(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4, V9.S4], (R0)
 	VST1 [V10.S4, V11.S4], (R1)
@@ -483,13 +483,13 @@ next:
 TEXT ·tile1x2_Float32_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 80(R10), R15
+	MOVD 88(R10), R15
 	MOVD 56(R10), R12
 	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
 	MOVD 48(R10), R17
@@ -529,7 +529,7 @@ finish:
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 104(R10), R17
+	MOVD 112(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4, V9.S4], (R0)
 	B next
@@ -553,13 +553,13 @@ next:
 TEXT ·tile8x3_Float32_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 80(R10), R15
+	MOVD 88(R10), R15
 	MOVD 56(R10), R12
 	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
 	MOVD 48(R10), R17
@@ -684,7 +684,7 @@ finish:
 	ADD R19, R6
 	MOVW 28(R17), R7
 	ADD R19, R7
-	MOVD 104(R10), R17
+	MOVD 112(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4, V9.S4, V10.S4], (R0)
 	VST1 [V11.S4, V12.S4, V13.S4], (R1)
@@ -743,13 +743,13 @@ next:
 TEXT ·tile1x3_Float32_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 80(R10), R15
+	MOVD 88(R10), R15
 	MOVD 56(R10), R12
 	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
 	MOVD 48(R10), R17
@@ -790,7 +790,7 @@ finish:
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 104(R10), R17
+	MOVD 112(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4, V9.S4, V10.S4], (R0)
 	B next
@@ -814,13 +814,13 @@ next:
 TEXT ·tile6x4_Float32_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 80(R10), R15
+	MOVD 88(R10), R15
 	MOVD 56(R10), R12
 	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
 	MOVD 48(R10), R17
@@ -927,7 +927,7 @@ finish:
 	ADD R19, R4
 	MOVW 20(R17), R5
 	ADD R19, R5
-	MOVD 104(R10), R17
+	MOVD 112(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4, V9.S4, V10.S4, V11.S4], (R0)
 	VST1 [V12.S4, V13.S4, V14.S4, V15.S4], (R1)
@@ -976,13 +976,13 @@ next:
 TEXT ·tile1x4_Float32_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 80(R10), R15
+	MOVD 88(R10), R15
 	MOVD 56(R10), R12
 	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
 	MOVD 48(R10), R17
@@ -1024,7 +1024,7 @@ finish:
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 104(R10), R17
+	MOVD 112(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4, V9.S4, V10.S4, V11.S4], (R0)
 	B next
@@ -1048,13 +1048,13 @@ next:
 TEXT ·tile10x1_Int16_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 80(R10), R15
+	MOVD 88(R10), R15
 	MOVD 56(R10), R12
 	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
 	MOVD 48(R10), R17
@@ -1170,7 +1170,7 @@ depth:
 	BLO depth
 
 finish:
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	CBZ R17, store
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
@@ -1207,7 +1207,7 @@ store:
 	ADD R19, R8
 	MOVW 36(R17), R9
 	ADD R19, R9
-	MOVD 104(R10), R17
+	MOVD 112(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4], (R0)
 	VST1 [V9.S4], (R1)
@@ -1266,13 +1266,13 @@ next:
 TEXT ·tile1x1_Int16_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 80(R10), R15
+	MOVD 88(R10), R15
 	MOVD 56(R10), R12
 	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
 	MOVD 48(R10), R17
@@ -1307,7 +1307,7 @@ depth:
 	BLO depth
 
 finish:
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	CBZ R17, store
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 
@@ -1317,7 +1317,7 @@ store:
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 104(R10), R17
+	MOVD 112(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4], (R0)
 	B next
@@ -1340,13 +1340,13 @@ next:
 TEXT ·tile10x2_Int16_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 80(R10), R15
+	MOVD 88(R10), R15
 	MOVD 56(R10), R12
 	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
 	MOVD 48(R10), R17
@@ -1482,7 +1482,7 @@ depth:
 	BLO depth
 
 finish:
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	CBZ R17, store
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
@@ -1529,7 +1529,7 @@ store:
 	ADD R19, R8
 	MOVW 36(R17), R9
 	ADD R19, R9
-	MOVD 104(R10), R17
+	MOVD 112(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4, V9.S4], (R0)
 	VST1 [V10.S4, V11.S4], (R1)
@@ -1598,13 +1598,13 @@ next:
 TEXT ·tile1x2_Int16_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 80(R10), R15
+	MOVD 88(R10), R15
 	MOVD 56(R10), R12
 	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
 	MOVD 48(R10), R17
@@ -1641,7 +1641,7 @@ depth:
 	BLO depth
 
 finish:
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	CBZ R17, store
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
@@ -1652,7 +1652,7 @@ store:
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 104(R10), R17
+	MOVD 112(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4, V9.S4], (R0)
 	B next
@@ -1676,13 +1676,13 @@ next:
 TEXT ·tile8x3_Int16_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 80(R10), R15
+	MOVD 88(R10), R15
 	MOVD 56(R10), R12
 	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
 	MOVD 48(R10), R17
@@ -1814,7 +1814,7 @@ depth:
 	BLO depth
 
 finish:
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	CBZ R17, store
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
@@ -1861,7 +1861,7 @@ store:
 	ADD R19, R6
 	MOVW 28(R17), R7
 	ADD R19, R7
-	MOVD 104(R10), R17
+	MOVD 112(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4, V9.S4, V10.S4], (R0)
 	VST1 [V11.S4, V12.S4, V13.S4], (R1)
@@ -1920,13 +1920,13 @@ next:
 TEXT ·tile1x3_Int16_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 80(R10), R15
+	MOVD 88(R10), R15
 	MOVD 56(R10), R12
 	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
 	MOVD 48(R10), R17
@@ -1967,7 +1967,7 @@ depth:
 	BLO depth
 
 finish:
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	CBZ R17, store
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
@@ -1979,7 +1979,7 @@ store:
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 104(R10), R17
+	MOVD 112(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4, V9.S4, V10.S4], (R0)
 	B next
@@ -2003,13 +2003,13 @@ next:
 TEXT ·tile6x4_Int16_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 80(R10), R15
+	MOVD 88(R10), R15
 	MOVD 56(R10), R12
 	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
 	MOVD 48(R10), R17
@@ -2127,7 +2127,7 @@ depth:
 	BLO depth
 
 finish:
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	CBZ R17, store
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
@@ -2170,7 +2170,7 @@ store:
 	ADD R19, R4
 	MOVW 20(R17), R5
 	ADD R19, R5
-	MOVD 104(R10), R17
+	MOVD 112(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4, V9.S4, V10.S4, V11.S4], (R0)
 	VST1 [V12.S4, V13.S4, V14.S4, V15.S4], (R1)
@@ -2219,13 +2219,13 @@ next:
 TEXT ·tile1x4_Int16_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 80(R10), R15
+	MOVD 88(R10), R15
 	MOVD 56(R10), R12
 	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
 	MOVD 48(R10), R17
@@ -2268,7 +2268,7 @@ depth:
 	BLO depth
 
 finish:
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	CBZ R17, store
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
@@ -2281,7 +2281,7 @@ store:
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 104(R10), R17
+	MOVD 112(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4, V9.S4, V10.S4, V11.S4], (R0)
 	B next
@@ -2305,13 +2305,13 @@ next:
 TEXT ·tile10x1_Int8_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 80(R10), R15
+	MOVD 88(R10), R15
 	MOVD 56(R10), R12
 	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
 	MOVD 48(R10), R17
@@ -2417,7 +2417,7 @@ depth:
 	BLO depth
 
 finish:
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	CBZ R17, store
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
@@ -2454,7 +2454,7 @@ store:
 	ADD R19, R8
 	MOVW 36(R17), R9
 	ADD R19, R9
-	MOVD 104(R10), R17
+	MOVD 112(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4], (R0)
 	VST1 [V9.S4], (R1)
@@ -2513,13 +2513,13 @@ next:
 TEXT ·tile1x1_Int8_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 80(R10), R15
+	MOVD 88(R10), R15
 	MOVD 56(R10), R12
 	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
 	MOVD 48(R10), R17
@@ -2553,7 +2553,7 @@ depth:
 	BLO depth
 
 finish:
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	CBZ R17, store
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 
@@ -2563,7 +2563,7 @@ store:
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 104(R10), R17
+	MOVD 112(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4], (R0)
 	B next
@@ -2586,13 +2586,13 @@ next:
 TEXT ·tile10x2_Int8_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 80(R10), R15
+	MOVD 88(R10), R15
 	MOVD 56(R10), R12
 	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
 	MOVD 48(R10), R17
@@ -2708,7 +2708,7 @@ depth:
 	BLO depth
 
 finish:
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	CBZ R17, store
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
@@ -2755,7 +2755,7 @@ store:
 	ADD R19, R8
 	MOVW 36(R17), R9
 	ADD R19, R9
-	MOVD 104(R10), R17
+	MOVD 112(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4, V9.S4], (R0)
 	VST1 [V10.S4, V11.S4], (R1)
@@ -2824,13 +2824,13 @@ next:
 TEXT ·tile1x2_Int8_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 80(R10), R15
+	MOVD 88(R10), R15
 	MOVD 56(R10), R12
 	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
 	MOVD 48(R10), R17
@@ -2865,7 +2865,7 @@ depth:
 	BLO depth
 
 finish:
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	CBZ R17, store
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
@@ -2876,7 +2876,7 @@ store:
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 104(R10), R17
+	MOVD 112(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4, V9.S4], (R0)
 	B next
@@ -2900,13 +2900,13 @@ next:
 TEXT ·tile8x3_Int8_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 80(R10), R15
+	MOVD 88(R10), R15
 	MOVD 56(R10), R12
 	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
 	MOVD 48(R10), R17
@@ -3012,7 +3012,7 @@ depth:
 	BLO depth
 
 finish:
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	CBZ R17, store
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
@@ -3059,7 +3059,7 @@ store:
 	ADD R19, R6
 	MOVW 28(R17), R7
 	ADD R19, R7
-	MOVD 104(R10), R17
+	MOVD 112(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4, V9.S4, V10.S4], (R0)
 	VST1 [V11.S4, V12.S4, V13.S4], (R1)
@@ -3118,13 +3118,13 @@ next:
 TEXT ·tile1x3_Int8_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 80(R10), R15
+	MOVD 88(R10), R15
 	MOVD 56(R10), R12
 	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
 	MOVD 48(R10), R17
@@ -3160,7 +3160,7 @@ depth:
 	BLO depth
 
 finish:
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	CBZ R17, store
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
@@ -3172,7 +3172,7 @@ store:
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 104(R10), R17
+	MOVD 112(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4, V9.S4, V10.S4], (R0)
 	B next
@@ -3196,13 +3196,13 @@ next:
 TEXT ·tile6x4_Int8_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 80(R10), R15
+	MOVD 88(R10), R15
 	MOVD 56(R10), R12
 	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
 	MOVD 48(R10), R17
@@ -3294,7 +3294,7 @@ depth:
 	BLO depth
 
 finish:
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	CBZ R17, store
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
@@ -3337,7 +3337,7 @@ store:
 	ADD R19, R4
 	MOVW 20(R17), R5
 	ADD R19, R5
-	MOVD 104(R10), R17
+	MOVD 112(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4, V9.S4, V10.S4, V11.S4], (R0)
 	VST1 [V12.S4, V13.S4, V14.S4, V15.S4], (R1)
@@ -3386,13 +3386,13 @@ next:
 TEXT ·tile1x4_Int8_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 80(R10), R15
+	MOVD 88(R10), R15
 	MOVD 56(R10), R12
 	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
 	MOVD 48(R10), R17
@@ -3429,7 +3429,7 @@ depth:
 	BLO depth
 
 finish:
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	CBZ R17, store
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
@@ -3442,7 +3442,7 @@ store:
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 104(R10), R17
+	MOVD 112(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4, V9.S4, V10.S4, V11.S4], (R0)
 	B next
@@ -3466,13 +3466,13 @@ next:
 TEXT ·tile9x1_laneFloat32_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 80(R10), R15
+	MOVD 88(R10), R15
 	MOVD 56(R10), R12
 	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
 	MOVD 48(R10), R17
@@ -3591,7 +3591,7 @@ finish:
 	ADD R19, R7
 	MOVW 32(R17), R8
 	ADD R19, R8
-	MOVD 104(R10), R17
+	MOVD 112(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4], (R0)
 	VST1 [V9.S4], (R1)
@@ -3646,13 +3646,13 @@ next:
 TEXT ·tile1x1_laneFloat32_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 80(R10), R15
+	MOVD 88(R10), R15
 	MOVD 56(R10), R12
 	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
 	MOVD 48(R10), R17
@@ -3691,7 +3691,7 @@ finish:
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 104(R10), R17
+	MOVD 112(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4], (R0)
 	B next
@@ -3714,13 +3714,13 @@ next:
 TEXT ·tile9x2_laneFloat32_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 80(R10), R15
+	MOVD 88(R10), R15
 	MOVD 56(R10), R12
 	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
 	MOVD 48(R10), R17
@@ -3858,7 +3858,7 @@ finish:
 	ADD R19, R7
 	MOVW 32(R17), R8
 	ADD R19, R8
-	MOVD 104(R10), R17
+	MOVD 112(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4, V9.S4], (R0)
 	VST1 [V10.S4, V11.S4], (R1)
@@ -3922,13 +3922,13 @@ next:
 TEXT ·tile1x2_laneFloat32_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 80(R10), R15
+	MOVD 88(R10), R15
 	MOVD 56(R10), R12
 	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
 	MOVD 48(R10), R17
@@ -3970,7 +3970,7 @@ finish:
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 104(R10), R17
+	MOVD 112(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4, V9.S4], (R0)
 	B next
@@ -3994,13 +3994,13 @@ next:
 TEXT ·tile9x1_laneUint8_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 80(R10), R15
+	MOVD 88(R10), R15
 	MOVD 56(R10), R12
 	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
 	MOVD 48(R10), R17
@@ -4107,7 +4107,7 @@ depth:
 	BLO depth
 
 finish:
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	CBZ R17, store
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
@@ -4141,7 +4141,7 @@ store:
 	ADD R19, R7
 	MOVW 32(R17), R8
 	ADD R19, R8
-	MOVD 104(R10), R17
+	MOVD 112(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4], (R0)
 	VST1 [V9.S4], (R1)
@@ -4196,13 +4196,13 @@ next:
 TEXT ·tile1x1_laneUint8_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 80(R10), R15
+	MOVD 88(R10), R15
 	MOVD 56(R10), R12
 	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
 	MOVD 48(R10), R17
@@ -4237,7 +4237,7 @@ depth:
 	BLO depth
 
 finish:
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	CBZ R17, store
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 
@@ -4247,7 +4247,7 @@ store:
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 104(R10), R17
+	MOVD 112(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4], (R0)
 	B next
@@ -4270,13 +4270,13 @@ next:
 TEXT ·tile9x2_laneUint8_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 80(R10), R15
+	MOVD 88(R10), R15
 	MOVD 56(R10), R12
 	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
 	MOVD 48(R10), R17
@@ -4392,7 +4392,7 @@ depth:
 	BLO depth
 
 finish:
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	CBZ R17, store
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
@@ -4435,7 +4435,7 @@ store:
 	ADD R19, R7
 	MOVW 32(R17), R8
 	ADD R19, R8
-	MOVD 104(R10), R17
+	MOVD 112(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4, V9.S4], (R0)
 	VST1 [V10.S4, V11.S4], (R1)
@@ -4499,13 +4499,13 @@ next:
 TEXT ·tile1x2_laneUint8_NEON(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R10
 	MOVD ZR, R11
-	MOVD 80(R10), R15
+	MOVD 88(R10), R15
 	MOVD 56(R10), R12
 	MOVD 72(R10), R13
 	ADD R13<<2, R12, R13
 
 tile:
-	MOVD 88(R10), R17
+	MOVD 96(R10), R17
 	CBZ R17, fresh
 	MOVD 16(R10), R19
 	MOVD 48(R10), R17
@@ -4541,7 +4541,7 @@ depth:
 	BLO depth
 
 finish:
-	MOVD 96(R10), R17
+	MOVD 104(R10), R17
 	CBZ R17, store
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
@@ -4552,7 +4552,7 @@ store:
 	ADD R11<<2, R17
 	MOVW 0(R17), R0
 	ADD R19, R0
-	MOVD 104(R10), R17
+	MOVD 112(R10), R17
 	TBZ $3, R17, partial
 	VST1 [V8.S4, V9.S4], (R0)
 	B next

@@ -16,11 +16,24 @@ type product struct {
 	word                Word
 	a, b, c             []byte
 	rowsA, rowsC, depth []int32
+	inRuns              int // [wordsInRuns] of the depth or of one that begins with it, or 0
 	strideB, columns    int
 	init                []int32   // nil for zeros
 	scales              []float32 // of each column's sum, for ScaledInt16, which then stores floats
 	accumulate          bool      // start from c, and not from init
 	toFloat             bool      // store an integer word's sums as float32
+}
+
+// runWords is how many adjacent words of a row some tiles take at once.
+const runWords = 8
+
+// wordsInRuns returns how much of a depth, from its start, is runs of runWords adjacent words.
+func wordsInRuns(depth []int32) int {
+	k := 0
+	for k < len(depth) && (k%runWords == 0 || depth[k] == depth[k-1]+4) {
+		k++
+	}
+	return k - k%runWords
 }
 
 // A tile is the kernel for a panel, which is a few vectors of a product's columns.
@@ -38,6 +51,7 @@ type tileArgs struct {
 	scales              *float32
 	rowsA, rowsC, depth *int32
 	rows, depthLen      int
+	inRuns              int
 	strideB             int
 	accumulate, toFloat int
 	lastLanes           int      // a bit for each lane of the last vector that is stored
@@ -112,6 +126,7 @@ func (p *product) runAlone(s *parallel.Scratch) {
 	}
 	args := &stateOf(s).tile
 	args.depth, args.depthLen, args.strideB = unsafe.SliceData(p.depth), len(p.depth), p.strideB
+	args.inRuns = min(p.inRuns, len(p.depth)/runWords*runWords)
 	args.accumulate, args.toFloat = flag(p.accumulate), flag(p.toFloat || p.scales != nil)
 	args.a, args.init = unsafe.Pointer(&p.a[0]), unsafe.Pointer(&zeros)
 	lanes := active.lanes

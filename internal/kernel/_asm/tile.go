@@ -21,6 +21,7 @@ const (
 	argDepth
 	argRows
 	argDepthLen
+	argInRuns
 	argStrideB
 	argAccumulate
 	argToFloat
@@ -36,8 +37,8 @@ type word struct {
 	integer  bool
 	scaled   bool // its sums start from zero, and are scaled to floats
 	lanewise bool // A has a word for each lane, and not one for all
-	// rows holds the height of the tile for each width in vectors, from 1.
-	rows map[isa][]int
+	// heights holds the height of the tile for each width in vectors, from 1.
+	heights map[isa][]int
 }
 
 var (
@@ -45,14 +46,14 @@ var (
 	x86Rows      = map[isa][]int{avx2: matrixRows[avx2], avx512: matrixRows[avx512]}
 	lanewiseRows = map[isa][]int{avx2: {9}, avx512: {9, 9}, neonISA: {9, 9}} // a 3×3 kernel's gradient is one tile
 	words        = []word{
-		{name: "Float32", rows: matrixRows},
-		{name: "BFloat16", rows: map[isa][]int{avx512: matrixRows[avx512]}},
-		{name: "Int16", integer: true, rows: map[isa][]int{avx2: matrixRows[avx2], neonISA: matrixRows[neonISA]}},
-		{name: "ScaledInt16", integer: true, scaled: true, rows: x86Rows},
-		{name: "Uint8", integer: true, rows: map[isa][]int{avx512: matrixRows[avx512]}},
-		{name: "Int8", integer: true, rows: map[isa][]int{neonISA: matrixRows[neonISA]}},
-		{name: "laneFloat32", lanewise: true, rows: lanewiseRows},
-		{name: "laneUint8", lanewise: true, integer: true, rows: lanewiseRows},
+		{name: "Float32", heights: matrixRows},
+		{name: "BFloat16", heights: map[isa][]int{avx512: matrixRows[avx512]}},
+		{name: "Int16", integer: true, heights: map[isa][]int{avx2: matrixRows[avx2], neonISA: matrixRows[neonISA]}},
+		{name: "ScaledInt16", integer: true, scaled: true, heights: x86Rows},
+		{name: "Uint8", integer: true, heights: map[isa][]int{avx512: matrixRows[avx512]}},
+		{name: "Int8", integer: true, heights: map[isa][]int{neonISA: matrixRows[neonISA]}},
+		{name: "laneFloat32", lanewise: true, heights: lanewiseRows},
+		{name: "laneUint8", lanewise: true, integer: true, heights: lanewiseRows},
 	}
 	rowRegisters = []reg.Register{reg.R8, reg.R9, reg.R10, reg.R11, reg.R12, reg.R13, reg.R14, reg.R15, reg.RSI, reg.RDI}
 )
@@ -66,11 +67,11 @@ func eachTile(paths *strings.Builder, v isa, emit func(w word, rows, vectors int
 	}
 	fmt.Fprintln(paths, "tiles: [words][]tile{")
 	for _, w := range words {
-		if w.rows[v] == nil {
+		if w.heights[v] == nil {
 			continue
 		}
 		fmt.Fprintf(paths, "%s: {\n", w.name)
-		for i, rows := range w.rows[v] {
+		for i, rows := range w.heights[v] {
 			fmt.Fprintf(paths, "{%d, %s, %s},\n", rows, tile(w, rows, i+1), tile(w, 1, i+1))
 		}
 		fmt.Fprintln(paths, "},")
@@ -83,7 +84,7 @@ func eachTile(paths *strings.Builder, v isa, emit func(w word, rows, vectors int
 func (v isa) tile(w word, rows, vectors int, name string) {
 	TEXT(name, NOSPLIT, "func(args *byte)")
 	Load(Param("args"), reg.RDX)
-	offset, cursor, b := reg.RAX, reg.RBX, reg.RCX
+	offset, cursor, b := tileOffset, tileCursor, tileB
 	row, depthEnd := AllocLocal(8), AllocLocal(8)
 	sum := func(i, j int) reg.Register { return v.register(i*vectors + j) }
 	each := func(f func(i, j int)) {
@@ -132,34 +133,20 @@ func (v isa) tile(w word, rows, vectors int, name string) {
 	})
 
 	Label("multiply")
+	if w.scaled && rows > 1 {
+		unless(argAccumulate, "fetched")
+		point(argC, argRowsC)
+		for i := range rows {
+			PREFETCHT0(at(i, 0))
+		}
+		Label("fetched")
+	}
 	unless(argDepthLen, "finish")
 	point(argA, argRowsA)
 	MOVQ(arg(argDepth), cursor)
 	MOVQ(arg(argB), b)
-	Label("depth")
-	MOVLQSX(Mem{Base: cursor}, offset)
-	column := func(j int) reg.Register { return v.register(rows*vectors + j) }
-	word, spare := column(vectors), column(vectors+1)
-	for j := range vectors {
-		VMOVUPS(Mem{Base: b, Disp: j * v.bytes()}, column(j))
-	}
-	each(func(i, j int) {
-		source := Mem{Base: rowRegisters[i], Index: offset, Scale: 1}
-		switch {
-		case w.lanewise && w.integer:
-			VPMOVZXBD(source.Offset(j*v.lanes), word)
-		case w.lanewise:
-			VFMADD231PS(source.Offset(j*v.bytes()), column(j), sum(i, j))
-			return
-		case j == 0:
-			VBROADCASTSS(source, word)
-		}
-		v.multiplyAdd(w, word, column(j), sum(i, j), spare)
-	})
-	ADDQ(arg(argStrideB), b)
-	ADDQ(U8(4), cursor)
-	CMPQ(cursor, depthEnd)
-	JB(LabelRef("depth"))
+	loop := depthLoop{v, w, shape{rows, vectors}, depthEnd}
+	loop.emit()
 
 	Label("finish")
 	point(argC, argRowsC)
@@ -192,8 +179,9 @@ func (v isa) tile(w word, rows, vectors int, name string) {
 		store(nil)
 		JMP(LabelRef("next"))
 		Label("masked")
-		VMOVUPS(arg(argLaneMask), word)
-		store(func(from reg.Register, to Mem) { VMASKMOVPS(from, word, to) })
+		mask := v.register(rows * vectors)
+		VMOVUPS(arg(argLaneMask), mask)
+		store(func(from reg.Register, to Mem) { VMASKMOVPS(from, mask, to) })
 		Label("next")
 	}
 	ADDQ(U8(uint8(rows)), offset)
@@ -202,20 +190,4 @@ func (v isa) tile(w word, rows, vectors int, name string) {
 	JB(LabelRef("tile"))
 	VZEROUPPER()
 	RET()
-}
-
-func (v isa) multiplyAdd(w word, a, b, sum, spare reg.Register) {
-	switch {
-	case w.name == "BFloat16":
-		vdpbf16ps(b, a, sum)
-	case !w.integer:
-		VFMADD231PS(b, a, sum)
-	case w.name == "Uint8":
-		VPDPBUSD(b, a, sum)
-	case v == avx512:
-		VPDPWSSD(b, a, sum)
-	default:
-		VPMADDWD(b, a, spare)
-		VPADDD(spare, sum, sum)
-	}
 }

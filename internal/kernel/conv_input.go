@@ -26,6 +26,7 @@ type InputGradient struct {
 type phase struct {
 	taps                []int
 	rowsA, rowsC, depth []int32
+	inRuns              int
 	perImage            int // rows
 }
 
@@ -77,7 +78,7 @@ func (d *InputGradient) phaseAt(y0, x0, images int) phase {
 			}
 		}
 	}
-	p.perImage = len(p.rowsA) / images
+	p.inRuns, p.perImage = wordsInRuns(p.depth), len(p.rowsA)/images
 	return p
 }
 
@@ -141,7 +142,7 @@ func (d *InputGradient) Run(dx, dz []float32, s *parallel.Scratch) {
 	images, groups, weights := len(dx)/(d.Height*d.Width*d.Channels), d.products(), d.packed
 	for _, ph := range d.phases {
 		p := product{
-			word: d.word, rowsA: ph.rowsA[:images*ph.perImage], rowsC: ph.rowsC, depth: ph.depth,
+			word: d.word, rowsA: ph.rowsA[:images*ph.perImage], rowsC: ph.rowsC, depth: ph.depth, inRuns: ph.inRuns,
 			strideB: 4 * d.stride, columns: d.Channels / groups, scales: scales,
 		}
 		for group := range groups {
@@ -152,71 +153,5 @@ func (d *InputGradient) Run(dx, dz []float32, s *parallel.Scratch) {
 			p.run(s)
 		}
 		weights = weights[len(ph.depth)*d.stride:]
-	}
-}
-
-// A WeightGradient finds the gradient of a convolution's weights, for up to a
-// fixed number of images at a time. It is safe for concurrent use.
-type WeightGradient struct {
-	Geometry
-	word                Word
-	frame               frame
-	rowsA, rowsC, depth []int32
-	slider              *slider // nil if tiles are used
-}
-
-// NewWeightGradient prepares a gradient that multiplies Float32, BFloat16 or
-// ScaledInt16 words. It is the convolution with the roles of pixels and taps exchanged.
-func NewWeightGradient(g Geometry, word Word, images int) *WeightGradient {
-	if g.Depthwise() {
-		word = laneFloat32
-	}
-	d := &WeightGradient{Geometry: g, word: word, frame: g.input(4), slider: newSlider(g, images)}
-	for tap := range g.Taps() {
-		for channel := range g.Channels / g.Groups {
-			d.rowsA = append(d.rowsA, g.tap(d.frame, tap)+int32(4*channel))
-		}
-	}
-	d.rowsC, d.depth = ramp32(len(d.rowsA), 4*g.Filters), g.origins(d.frame, images)
-	return d
-}
-
-// Run sets dw, which needs Slack, from the images x and the gradient dz of
-// their convolution. With accumulate it adds to dw.
-func (d *WeightGradient) Run(dw, x, dz []float32, accumulate bool, s *parallel.Scratch) {
-	if d.slider != nil {
-		if !accumulate {
-			clear(dw)
-		}
-		d.slider.run(d.slider.gradient, dz, x, &parallel.View[uint32](dw)[0], d.Filters, s)
-		return
-	}
-	defer s.Release(s.Mark())
-	a, b := parallel.View[byte](x), parallel.View[byte](dz)
-	// The two halves of a word are the same element of two images.
-	images := len(dz) / (d.Pixels() * d.Filters)
-	half := (images + 1) / 2
-	var scales []float32
-	switch d.word {
-	case BFloat16:
-		a, b = pairBFloat16(x, len(x)/images*half, s), pairBFloat16(dz, len(dz)/images*half, s)
-	case ScaledInt16:
-		var ofX, ofDz Table[float32]
-		ofX, ofDz, scales = scaleChannels(x, dz, d.Channels, d.Filters, s)
-		a, b = pairInt16(x, len(x)/images*half, ofX, s), pairInt16(dz, len(dz)/images*half, ofDz, s)
-	}
-	a, b = d.frame.surround(a, 0, s), frame{height: 1, width: 1, pixel: len(b)}.surround(b, 0, s)
-	groups := d.products()
-	p := product{
-		word: d.word, rowsA: d.rowsA, rowsC: d.rowsC, depth: d.depth[:len(b)/(4*d.Filters)],
-		strideB: 4 * d.Filters, columns: d.Filters / groups, accumulate: accumulate,
-	}
-	for group := range groups {
-		first := group * p.columns
-		p.a, p.b, p.c = a[group*d.frame.pixel/groups:], b[4*first:], parallel.View[byte](dw[first:])
-		if scales != nil {
-			p.scales = scales[first:]
-		}
-		p.run(s)
 	}
 }
