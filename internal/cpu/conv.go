@@ -20,9 +20,12 @@ type convOperator struct {
 	input      inputProduct
 	weight     weightProduct
 	dw, dSteps []float32
-	strips     *strips // nil if the units are whole images
+	// If the weights' gradient is deferred, these keep its operands for the whole batch.
+	keptX, keptDz []float32
+	strips        *strips // nil if the units are whole images
 
-	addWorkers func(n, parts int)
+	addWorkers   func(n, parts int)
+	deferredTask func(int, *parallel.Scratch)
 }
 
 const (
@@ -94,23 +97,14 @@ func (o *convOperator) divideUnits(g kernel.Geometry, units int, weight method) 
 
 // makeProducts makes the forward product, and that of each gradient that is wanted.
 func (o *convOperator) makeProducts(g kernel.Geometry, m methods) {
-	b := o.block
 	o.conv = m.forward.newForward(g, o.chunkUnits)
 	if o.dx[0] != nil {
 		o.input = m.input.newInput(o.backRecast.Geometry, o.chunkUnits)
 	}
 	o.otherBytes += packedBytes * len(o.weights.Data)
-	o.dw = o.learn(b.Name(), o.weights)
-	if o.dw == nil {
-		return
-	}
-	o.learns, o.weight = true, m.weight.newWeight(g, o.chunkUnits)
-	need := (o.workers - 1) * o.partialSize()
-	if need > len(o.partials) {
-		o.partials = parallel.Make[float32](need)
-	}
-	if o.fold != nil && !b.Weights.PerTensor {
-		o.dSteps = o.variable(b.Name()+"/steps", b.Weights.Steps, nil)
+	o.dw = o.learn(o.block.Name(), o.weights)
+	if o.dw != nil {
+		o.makeWeightGradient(g, m.weight)
 	}
 }
 
@@ -159,9 +153,7 @@ func (o *convOperator) backward(dz []float32, c chunk, s *parallel.Scratch) {
 	lo, hi := c.lo*o.inSize, c.hi*o.inSize
 	dz = o.recast.resultGradient(dz, s)
 	if o.weight != nil {
-		mark := s.Mark()
-		o.recast.weightGradient(o.weight, o.partial(c.worker), o.read(c, s), dz, !c.first, s)
-		s.Release(mark)
+		o.weightGradient(dz, c, s)
 	}
 	switch {
 	case o.input == nil:
@@ -184,33 +176,4 @@ func (o *convOperator) largestSum() float64 {
 		return sum
 	}
 	return sum * float64(in.Scale)
-}
-
-// partialSize keeps the workers' gradients off each other's cache lines.
-func (o *convOperator) partialSize() int { return (len(o.dw) + 31) &^ 15 }
-
-func (o *convOperator) partial(worker int) []float32 {
-	if worker == 0 {
-		return o.dw
-	}
-	return o.partials[(worker-1)*o.partialSize():][:len(o.dw)]
-}
-
-func (o *convOperator) reduce() {
-	workers := o.busyWorkers()
-	if o.weight != nil && workers > 1 {
-		o.addWorkers(len(o.dw), min(len(o.dw)*workers/chunkElements, len(o.dw)/256)+1)
-	}
-}
-
-func (o *convOperator) addPartials(lo, hi int) {
-	for worker := 1; worker < o.busyWorkers(); worker++ {
-		kernel.Add(o.dw[lo:hi], o.dw[lo:hi], o.partial(worker)[lo:hi])
-	}
-}
-
-func (o *convOperator) finish(s *parallel.Scratch) {
-	if o.fold != nil && o.dw != nil {
-		o.fold.Gradient(o.dw, o.dSteps, s)
-	}
 }
