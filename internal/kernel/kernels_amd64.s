@@ -1039,7 +1039,7 @@ next:
 	RET
 
 // func tile6x2_Int16_AVX2(args *byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·tile6x2_Int16_AVX2(SB), NOSPLIT, $32-8
 	MOVQ args+0(FP), DX
 	MOVQ $0x00000000, (SP)
@@ -1119,6 +1119,11 @@ multiply:
 	LEAQ    (BX)(AX*4), AX
 	MOVQ    AX, 16(SP)
 	MOVQ    $0x00000000, 24(SP)
+	MOVQ    (SP), R14
+	ANDQ    $0x07, R14
+	IMULQ   88(DX), R14
+	MOVQ    R14, R15
+	ADDQ    88(DX), R15
 
 runs:
 	MOVLQSX      (BX), AX
@@ -1130,6 +1135,8 @@ runs:
 	ADDQ         AX, R11
 	ADDQ         AX, R12
 	ADDQ         AX, R13
+	PREFETCHT1   64(CX)(R14*1)
+	PREFETCHT1   64(CX)(R15*1)
 	VMOVUPS      (CX), Y12
 	VMOVUPS      32(CX), Y13
 	VBROADCASTSS (R8), Y14
@@ -2248,6 +2255,11 @@ fetched:
 	LEAQ    (BX)(AX*4), AX
 	MOVQ    AX, 16(SP)
 	MOVQ    $0x00000000, 24(SP)
+	MOVQ    (SP), R14
+	ANDQ    $0x07, R14
+	IMULQ   88(DX), R14
+	MOVQ    R14, R15
+	ADDQ    88(DX), R15
 
 runs:
 	MOVLQSX      (BX), AX
@@ -2259,6 +2271,8 @@ runs:
 	ADDQ         AX, R11
 	ADDQ         AX, R12
 	ADDQ         AX, R13
+	PREFETCHT1   64(CX)(R14*1)
+	PREFETCHT1   64(CX)(R15*1)
 	VMOVUPS      (CX), Y12
 	VMOVUPS      32(CX), Y13
 	VBROADCASTSS (R8), Y14

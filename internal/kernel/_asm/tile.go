@@ -145,7 +145,7 @@ func (v isa) tile(w word, rows, vectors int, name string) {
 	point(argA, argRowsA)
 	MOVQ(arg(argDepth), cursor)
 	MOVQ(arg(argB), b)
-	loop := depthLoop{v, w, shape{rows, vectors}, depthEnd}
+	loop := depthLoop{v, w, shape{rows, vectors}, row, depthEnd}
 	loop.emit()
 
 	Label("finish")

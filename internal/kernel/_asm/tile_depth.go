@@ -16,7 +16,8 @@ type depthLoop struct {
 	isa
 	word
 	shape
-	end Mem // of the depth's table
+	firstRow Mem // of the tile
+	end      Mem // of the depth's table
 }
 
 func (l depthLoop) emit() {
@@ -55,8 +56,12 @@ func (l depthLoop) runs() {
 	LEAQ(Mem{Base: tileCursor, Index: tileOffset, Scale: 4}, tileOffset)
 	MOVQ(tileOffset, end)
 	MOVQ(U32(0), moved)
+	ahead := l.rowsAhead()
 	l.repeat("runs", runWords, end, func() {
 		moveRows()
+		for _, row := range ahead {
+			PREFETCHT1(Mem{Base: tileB, Index: row, Scale: 1, Disp: l.vectors * l.bytes()})
+		}
 		for k := range runWords {
 			l.step(func(i int) Mem { return Mem{Base: rowRegisters[i], Disp: 4 * k} })
 		}
@@ -65,6 +70,21 @@ func (l depthLoop) runs() {
 	JE(LabelRef("finish"))
 	XORQ(tileOffset, tileOffset)
 	moveRows()
+}
+
+// rowsAhead returns registers with the offsets of two of a run's rows of B, which this tile prefetches for
+// the next panel. Four tiles in a row take all eight. It returns none if there are no registers to spare.
+func (l depthLoop) rowsAhead() []reg.Register {
+	spare := rowRegisters[l.rows:]
+	if len(spare) < 2 {
+		return nil
+	}
+	MOVQ(l.firstRow, spare[0])
+	ANDQ(U8(runWords-1), spare[0])
+	IMULQ(arg(argStrideB), spare[0])
+	MOVQ(spare[0], spare[1])
+	ADDQ(arg(argStrideB), spare[1])
+	return spare[:2]
 }
 
 // step multiplies one row of B by the word of each row of A.
