@@ -51,6 +51,21 @@ func (l *Layer) Weights() *Weights {
 	return nil
 }
 
+// MACs returns the multiply-adds of the layer's weights, or of its product of two tensors, for one sample.
+func (l *Layer) MACs() int {
+	switch op := l.Op.(type) {
+	case *Recurrent:
+		return len(op.Codes) * l.Inputs[0].Shape[0]
+	case *MatMul:
+		return l.Output.Size() * l.Inputs[0].Channels()
+	}
+	w := l.Weights()
+	if w == nil {
+		return 0
+	}
+	return len(w.Codes) * (l.Output.Size() / l.Output.Channels())
+}
+
 func (c *Conv) shape(l *Layer) ([]int, error) {
 	if err := l.expectWeighted(); err != nil {
 		return nil, err

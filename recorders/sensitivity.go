@@ -16,9 +16,19 @@ type Sensitivity struct {
 
 // Record adds values with their gradients. Zeros are exact in every format, and do not count.
 func (s *Sensitivity) Record(values, gradients []float32) {
-	for i, v := range values {
-		if v != 0 {
-			bin, g := &s.bins[math.Float32bits(v)>>binShift], float64(gradients[i])
+	const piece = 256
+	var nonzero [piece]uint8
+	for first := 0; first < len(values); first += piece {
+		// Listing the others first takes no branch, which the zeros of a ReLU would make unpredictable.
+		some, n := values[first:min(first+piece, len(values))], 0
+		for i, v := range some {
+			nonzero[n] = uint8(i)
+			if math.Float32bits(v)<<1 != 0 {
+				n++
+			}
+		}
+		for _, i := range nonzero[:n] {
+			bin, g := &s.bins[math.Float32bits(some[i])>>binShift], float64(gradients[first+int(i)])
 			bin.count++
 			bin.squares += g * g
 		}

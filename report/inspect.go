@@ -126,7 +126,7 @@ func ports(tensors []*integer.Tensor) (all []Port) {
 func costOf(l *integer.Layer) LayerCost {
 	row := LayerCost{
 		Name: l.Name, Op: strings.TrimPrefix(fmt.Sprintf("%T", l.Op), "*integer."),
-		Shape: l.Output.Shape, OutputBits: l.Output.Bits(), OutputBytes: l.Output.Bytes(),
+		Shape: l.Output.Shape, OutputBits: l.Output.Bits(), OutputBytes: l.Output.Bytes(), MACs: l.MACs(),
 	}
 	weigh := func(count, bits int) { row.Weights, row.WeightBits, row.WeightBytes = count, bits, (count*bits+7)/8 }
 	switch op := l.Op.(type) {
@@ -134,9 +134,6 @@ func costOf(l *integer.Layer) LayerCost {
 		weigh(len(op.Codes), 8*l.Output.Type.Bytes())
 	case *integer.Recurrent:
 		weigh(len(op.Codes), op.Bits)
-		row.MACs = len(op.Codes) * l.Inputs[0].Shape[0]
-	case *integer.MatMul:
-		row.MACs = l.Output.Size() * l.Inputs[0].Channels()
 	}
 	w := l.Weights()
 	if w == nil {
@@ -146,7 +143,6 @@ func costOf(l *integer.Layer) LayerCost {
 		row.Op = "Depthwise"
 	}
 	weigh(len(w.Codes), w.Bits)
-	row.MACs = len(w.Codes) * (l.Output.Size() / l.Output.Channels())
 	row.AccumulatorBits = w.AccumulatorBits(l.Inputs[0].Format)
 	return row
 }

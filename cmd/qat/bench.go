@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"math"
 	"runtime"
 	"slices"
 	"time"
@@ -91,8 +92,10 @@ func (j *benchmark) bench(ctx context.Context, path string) error {
 	}
 	figure := fmt.Sprintf("inference: %.1f µs a sample", seconds*1e6)
 	if j.train {
-		object["samples_per_second"], object["batch_size"] = float64(j.batchSize)/seconds, j.batchSize
-		figure = fmt.Sprintf("training: %.0f samples a second at batch %d", float64(j.batchSize)/seconds, j.batchSize)
+		rate := float64(j.batchSize) / seconds
+		object["samples_per_second"], object["batch_size"] = rate, j.batchSize
+		decimals := max(2-int(math.Floor(math.Log10(rate))), 0) // for three digits
+		figure = fmt.Sprintf("training: %.*f samples a second at batch %d", decimals, rate, j.batchSize)
 	} else {
 		object["latency_us"] = seconds * 1e6
 	}

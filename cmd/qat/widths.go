@@ -7,8 +7,9 @@ import (
 	"strings"
 
 	"github.com/go-qat/qat/convert"
+	"github.com/go-qat/qat/convert/csource"
+	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/quantizers"
-	"github.com/go-qat/qat/report"
 	"github.com/go-qat/qat/train"
 	"github.com/go-qat/qat/train/data"
 )
@@ -20,41 +21,38 @@ func (j *job) tellWidened(ctx context.Context, object map[string]any) error {
 	if names == nil || !j.leads() {
 		return nil
 	}
-	frozen, err := convert.Freeze(m)
-	if err != nil {
-		return err
-	}
-	wide, err := report.Inspect(frozen, 0)
+	wide, err := convert.Freeze(m)
 	if err != nil {
 		return err
 	}
 	bytes := *m.Quantization()
 	bytes.ActivationBits = 8
-	if frozen, err = train.Rehearse(ctx, m, bytes); err != nil {
-		return err
-	}
-	narrow, err := report.Inspect(frozen, 0)
+	narrow, err := train.Rehearse(ctx, m, bytes)
 	if err != nil {
 		return err
 	}
-	slower := float64(wideMACs(wide)-wideMACs(narrow)) / float64(max(wide.MACs, 1))
+	all, inWide := countMACs(wide)
+	_, wideAnyway := countMACs(narrow)
+	slower := float64(inWide-wideAnyway) / float64(max(all, 1))
+	ram, narrowRAM := csource.RAM(wide), csource.RAM(narrow)
 	object["widened"] = map[string]any{
-		"layers": names, "ram_bytes": wide.RAM, "ram_bytes_at_8_bits": narrow.RAM, "share_of_macs": slower,
+		"layers": names, "ram_bytes": ram, "ram_bytes_at_8_bits": narrowRAM, "share_of_macs": slower,
 	}
 	j.resultf("8 bits cannot hold the results of %s, so they have 16: as C, %s of RAM in place of %s, "+
 		"and %.0f%% of the multiply-adds are slower",
-		someNames(names), bytesText(wide.RAM), bytesText(narrow.RAM), 100*slower)
+		someNames(names), bytesText(ram), bytesText(narrowRAM), 100*slower)
 	return nil
 }
 
-// wideMACs returns the multiply-adds of the layers that work in int16.
-func wideMACs(in *report.Inspection) (macs int) {
-	for _, l := range in.Layers {
-		if l.OutputBits > 8 {
-			macs += l.MACs
+// countMACs returns the multiply-adds of all the layers, and of those that work in int16.
+func countMACs(m *integer.Model) (all, wide int) {
+	for _, l := range m.Layers {
+		all += l.MACs()
+		if l.Output.Bits() > 8 {
+			wide += l.MACs()
 		}
 	}
-	return macs
+	return all, wide
 }
 
 // someNames lists the first few names, and counts the others.

@@ -93,14 +93,25 @@ func fastestTile(tiles []tile, rows, vectors int) (best tile, time int) {
 
 // setWeight sets one element of the word in a column of packed vectors.
 func (k *kernelSet) setWeight(vectors []byte, w wordType, column, element int, weight int16) {
-	lane := column & (k.lanes - 1)
+	setWeights(k, vectors, w, []int{column}, element, []int16{weight})
+}
+
+// setWeights is setWeight for each of the weights, with its column.
+func setWeights[W weight](k *kernelSet, vectors []byte, w wordType, columns []int, element int, weights []W) {
+	halves, columns := parallel.View[int16](vectors), columns[:len(weights)]
 	switch {
 	case w != int16Word:
-		vectors[4*column+element] = byte(weight)
+		for j, column := range columns {
+			vectors[4*column+element] = byte(weights[j])
+		}
 	case k.planar:
-		parallel.View[int16](vectors)[2*column-lane+element*k.lanes] = weight
+		for j, column := range columns {
+			halves[2*column-column&(k.lanes-1)+element*k.lanes] = int16(weights[j])
+		}
 	default:
-		parallel.View[int16](vectors)[2*column+element] = weight
+		for j, column := range columns {
+			halves[2*column+element] = int16(weights[j])
+		}
 	}
 }
 

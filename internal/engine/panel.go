@@ -138,12 +138,16 @@ func pack[W weight](p *Pipeline, pn *panel, w wordType, headerRows int, matrices
 			}
 			at := t.offset - int(pn.depth[k])
 			vectors, element := pn.constants[m*pn.size+pn.header+k*row:], at%4/w.size()
+			if !halved && pn.words == 1 {
+				setWeights(p.kernelSet, vectors, w, columns[t.first:], element, t.weights)
+				continue
+			}
 			for j, weight := range t.weights {
 				column := columns[t.first+j]
 				switch {
 				case halved:
 					addHalf(vectors[:row], w, column, element, int16(weight))
-				case pn.words == 2 && column%2 != at/4: // a crossed tile sums this in the neighbouring lane
+				case column%2 != at/4: // a crossed tile sums this in the neighbouring lane
 					p.setWeight(vectors, w, p.lanes+(column^1), element, int16(weight))
 				default:
 					p.setWeight(vectors, w, column, element, int16(weight))

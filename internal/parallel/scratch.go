@@ -30,7 +30,8 @@ func Borrow[T Number](s *Scratch, n int) []T {
 	start := s.used
 	s.used += (size + Slack + CacheLine - 1) &^ (CacheLine - 1)
 	if s.used > len(s.memory) {
-		s.memory = Make[byte](s.used + s.used/4) // earlier loans keep the old memory
+		// Earlier loans keep the old memory. Doubling leaves little of that, and pages cost nothing until used.
+		s.memory = Make[byte](2 * s.used)
 	}
 	return View[T](s.memory[start : start+size : s.used])
 }
