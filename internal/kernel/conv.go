@@ -58,12 +58,16 @@ func NewConv(g Geometry, word Word, images int) *Conv {
 // zero is the unsigned input code that stands for 0.
 func (c *Conv) Pack(weights []float32, zero int32, s *parallel.Scratch) {
 	n, elements := c.Filters, c.word.elements()
-	perSegment := ceilDiv(c.segment, elements)
 	clear(c.packed)
-	for row := range len(weights) / n {
-		i := row % c.segment
-		packedRow := row/c.segment*perSegment + i/elements
-		c.word.insert(c.packed[packedRow*c.stride:][:n], weights[row*n:][:n], i%elements)
+	rest := weights
+	for packed := c.packed; len(rest) > 0; {
+		for left := c.segment; left > 0; left -= elements {
+			for k := range min(left, elements) {
+				c.word.insert(packed[:n], rest[:n], k)
+				rest = rest[n:]
+			}
+			packed = packed[c.stride:]
+		}
 	}
 	clear(c.init)
 	c.zero = zero

@@ -96,6 +96,7 @@ func (d *InputGradient) Pack(weights []float32, s *parallel.Scratch) {
 		shapes.CopyRows(even, filters+1, weights, filters, len(weights)/filters, filters)
 		weights = even
 	}
+	clear(d.packed) // takes its lines from other cores in one stream, and not one store at a time
 	words, dst := parallel.View[uint32](d.word.encode(weights, 1, 0, s)), d.packed
 	row := d.Groups * d.perTap
 	for _, p := range d.phases {

@@ -10,9 +10,16 @@ import (
 // softmaxCrossEntropy is the cross entropy of the softmax of logits.
 func softmaxCrossEntropy(grad, logits, target []float32) (loss float64) {
 	total, mass := cpu.Softmax(grad, logits), float32(0)
-	for i, t := range target {
-		if t != 0 {
-			loss, mass = loss+float64(t)*(total-float64(logits[i])), mass+t
+	const run = 64 // most runs of a wide row are all zeros, which one product shows
+	for first := 0; first < len(target); first += run {
+		some := target[first:min(first+run, len(target))]
+		if len(some) == run && kernel.Dot(some, some) == 0 {
+			continue
+		}
+		for i, t := range some {
+			if t != 0 {
+				loss, mass = loss+float64(t)*(total-float64(logits[first+i])), mass+t
+			}
 		}
 	}
 	kernel.Combine(grad, mass, grad, -1, target)
