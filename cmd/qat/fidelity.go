@@ -46,6 +46,12 @@ func (m *model) reference(p *train.Predictor) (reference, error) {
 	return reference{p, "float"}, err
 }
 
+// learnedFromLabels reports whether the model has been trained with quantizers, and without a teacher.
+func (m *model) learnedFromLabels() bool {
+	history := m.layers.History
+	return history != nil && history["distillation_loss"] == nil
+}
+
 // compare prints how close each output of a model is to the reference's, and adds
 // that to the object. It returns the output that is farthest from it.
 func (j *job) compare(

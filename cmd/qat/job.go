@@ -112,6 +112,7 @@ func (j *job) run(ctx context.Context, set *data.Set, e testSet, quantizes bool,
 	if err != nil {
 		return err
 	}
+	untrained := train.Untrained(m.layers)
 	m.layers = fit
 	if j.mustQuantize {
 		j.progressf("quantizing for %s", configText(j.config))
@@ -148,7 +149,8 @@ func (j *job) run(ctx context.Context, set *data.Set, e testSet, quantizes bool,
 			return err
 		}
 	}
-	if quantizes {
+	// An untrained model is no standard for one that has learned from labels.
+	if quantizes && !(untrained && m.learnedFromLabels()) {
 		samples := unseen(set, held, e.loss)
 		worst, err := j.compare(ctx, result, spec, samples, object)
 		if err != nil {

@@ -73,9 +73,9 @@ func someNames(names []string) string {
 func (j *job) checkFunction(
 	ctx context.Context, worst train.Fidelity, p *train.Predictor, spec reference, e testSet,
 ) error {
-	c, history := j.config, j.model.layers.History
+	c := j.config
 	given := c.WeightBits != 0 || c.ActivationBits != 0 || c.AccumulatorBits != 0 || len(c.Layers) > 0
-	if !worst.Lost() || given || !j.mustQuantize || history != nil && history["distillation_loss"] == nil {
+	if !worst.Lost() || given || !j.mustQuantize || j.model.learnedFromLabels() {
 		return nil
 	}
 	if lost, err := lostThroughout(ctx, p, spec, e); !lost {

@@ -40,6 +40,15 @@ func reduction(op importer.Reduction) operator {
 	}}
 }
 
+func (r *reader) runningSum(n *dataflow.Node) value {
+	x := r.tensor(n.Inputs[0])
+	axis, err := n.Arguments(1, 1)
+	if !r.OK(err) {
+		return x
+	}
+	return r.RunningSum(x, axis[0], n.Exclusive, n.Reverse)
+}
+
 func (r *reader) leaky(n *dataflow.Node) value {
 	if n.Alpha == 0 {
 		return r.Activation("relu", r.tensor(n.Inputs[0]))

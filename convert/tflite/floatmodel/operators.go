@@ -53,6 +53,7 @@ func groups() []group {
 		schema.Sum:             reduction(importer.Sum),
 		schema.ReduceMax:       reduction(importer.Max),
 		schema.ReduceMin:       reduction(importer.Min),
+		schema.CumSum:          {2, (*reader).runningSum},
 		schema.ReduceProd:      reduction(importer.Product),
 		schema.L2Normalization: {1, (*reader).unitLength},
 	}}, {"Arithmetic", table{

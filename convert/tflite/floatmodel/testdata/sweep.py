@@ -252,6 +252,8 @@ def float_only():
     for approximate in (False, True):
         alone("GELU", [image], "GeluOptions", approximate=approximate)
         alone("REDUCE_MIN", [image, [1, 3]], "ReducerOptions", keepDims=approximate)
+    for axis, exclusive, reverse in ((1, False, False), (2, True, False), (-1, False, True), (3, True, True)):
+        alone("CUMSUM", [image, axis], "CumsumOptions", exclusive=exclusive, reverse=reverse)
     alone("L2_NORMALIZATION", [image], "L2NormOptions")
     alone("SQUARED_DIFFERENCE", [image, Shaped("constant", 4)])
     alone("MAXIMUM", [image, Shaped("constant", 6, 1)])

@@ -34,6 +34,7 @@ var usages = map[schema.Builtin]usage{
 	schema.ReduceMax:             {2, schema.ReducerOptions},
 	schema.ReduceMin:             {2, schema.ReducerOptions},
 	schema.ReduceProd:            {2, schema.ReducerOptions},
+	schema.CumSum:                {2, schema.CumSumOptions},
 	schema.L2Normalization:       {1, schema.L2NormOptions},
 	schema.ResizeBilinear:        {1, schema.BilinearOptions},
 	schema.ResizeNearestNeighbor: {1, schema.NearestOptions},

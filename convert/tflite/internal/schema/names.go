@@ -120,6 +120,7 @@ const (
 	BatchMatMul           Builtin = 126
 	LogicalAnd            Builtin = 86
 	While                 Builtin = 119
+	CumSum                Builtin = 128
 	CallOnce              Builtin = 129
 	BroadcastTo           Builtin = 130
 	Conv3D                Builtin = 132

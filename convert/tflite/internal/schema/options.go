@@ -17,6 +17,7 @@ type Options struct {
 
 	DepthStride, DepthDilation int32 // of a volume
 	Approximate                bool
+	Exclusive, Reverse         bool
 
 	AlignCorners, HalfPixel bool
 	Symmetric               bool // a mirror that repeats the edge
@@ -74,6 +75,7 @@ const (
 	WhileOptions         OptionsKind = 93
 	DepthToSpaceOptions  OptionsKind = 94
 	BatchMatMulOptions   OptionsKind = 101
+	CumSumOptions        OptionsKind = 102
 	CallOnceOptions      OptionsKind = 103
 	Conv3DOptions        OptionsKind = 106
 	VarHandleOptions     OptionsKind = 111
@@ -134,6 +136,8 @@ func (o *Options) fields() []any {
 		return []any{activation, &o.CellClip, nil, &o.TimeMajor, nil, &o.Diagonal}
 	case LeakyOptions:
 		return []any{&o.Alpha}
+	case CumSumOptions:
+		return []any{&o.Exclusive, &o.Reverse}
 	case GeluOptions:
 		return []any{&o.Approximate}
 	case Conv3DOptions:
