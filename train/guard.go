@@ -17,6 +17,8 @@ const (
 	folds = 16
 	// A difference counts from so many standard errors on.
 	significant = 2
+	// From so many it casts doubt. One that lies in a single fold is exactly 1, and is left to the other measures.
+	doubtful = 1.001
 )
 
 // HoldOut splits a source as [Fit] does for a quantized model: into samples to calibrate and
@@ -89,13 +91,13 @@ func (r *run) helped(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	return r.strategy.prefers(after, before, r.held.Len()), nil
+	return r.strategy.prefersTrained(before, after, r.held.Len()), nil
 }
 
-// prefers reports whether after is better than before, on so many samples. A few samples show reliably
-// which model is nearer to float, but seldom which is better by the labels. So the loss decides only
-// if its difference is significant, or if the task is new.
-func (s strategy) prefers(after, before foldScores, samples int) bool {
+// prefersTrained reports whether after is better than before, on so many samples. A few samples show
+// reliably which model is nearer to float, but seldom which is better by the labels. So the loss decides
+// only if its difference is significant, or if the task is new.
+func (s strategy) prefersTrained(before, after foldScores, samples int) bool {
 	if s.Labels && s.NewTask {
 		return floats.Sum(after.loss) < floats.Sum(before.loss)
 	}
@@ -109,7 +111,7 @@ func (s strategy) prefers(after, before foldScores, samples int) bool {
 	agrees := standardGain(before.disagreement, after.disagreement)
 	right := standardGain(before.mistakes, after.mistakes)
 	switch {
-	case min(nearer, agrees, right) < -1: // scores that are nearer on the whole may still lose a rare class
+	case min(nearer, agrees, right) < -doubtful: // scores that are nearer on the whole may still lose a rare class
 		return false
 	case samples < folds: // so few samples must show a clear gain
 		return nearer > significant

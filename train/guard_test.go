@@ -35,9 +35,32 @@ func TestVerdictWeighsAllMeasures(t *testing.T) {
 		zeros := make([]float64, folds)
 		before := foldScores{zeros, zeros, zeros, zeros}
 		after := foldScores{lowerBy(c.nearer), lowerBy(c.loss), lowerBy(c.agrees), lowerBy(c.right)}
-		got := strategy{Labels: true, NewTask: c.newTask}.prefers(after, before, c.samples)
+		got := strategy{Labels: true, NewTask: c.newTask}.prefersTrained(before, after, c.samples)
 		if got != c.want {
 			t.Errorf("%s: the trained model is kept: %v, want %v", c.name, got, c.want)
+		}
+	}
+}
+
+func TestOneChangedAnswerIsNoVeto(t *testing.T) {
+	zeros := make([]float64, folds)
+	for i := range 100 {
+		flipped := make([]float64, folds)
+		flipped[i%folds] = 1 / float64(i+3)
+		before := foldScores{distance: zeros, disagreement: zeros, mistakes: zeros}
+		after := foldScores{distance: lowerBy(10), disagreement: flipped, mistakes: flipped}
+		if !(strategy{}).prefersTrained(before, after, 500) {
+			t.Fatalf("a rise of %v in one fold has undone the training", flipped[i%folds])
+		}
+	}
+}
+
+func TestOneSampleDecidesOnlyANewTask(t *testing.T) {
+	worse, better := []float64{2}, []float64{1}
+	before, after := foldScores{worse, worse, worse, worse}, foldScores{better, better, better, better}
+	for _, newTask := range []bool{false, true} {
+		if (strategy{Labels: true, NewTask: newTask}).prefersTrained(before, after, 1) != newTask {
+			t.Errorf("with a new task of %v, want that verdict", newTask)
 		}
 	}
 }

@@ -46,7 +46,7 @@ func (m *model) reference(p *train.Predictor) (reference, error) {
 	return reference{p, "float"}, err
 }
 
-// learnedFromLabels reports whether the model has been trained with quantizers, and without a teacher.
+// learnedFromLabels reports whether the model has been trained, and without a teacher.
 func (m *model) learnedFromLabels() bool {
 	history := m.layers.History
 	return history != nil && history["distillation_loss"] == nil

@@ -6,11 +6,11 @@ import (
 )
 
 // Usually each worker sums its part of a kernel's gradient, and their partial sums are added up.
-// Where a batch is no larger than those, the gradient is deferred. After the backward pass one thread
+// Where a batch is no larger than two such sums, the gradient is deferred. After the backward pass one thread
 // finds all of it, and as that thread tends to update and pack the kernel too, less crosses between cores.
 
 // mostKept bounds the elements that a layer keeps for a deferred gradient.
-const mostKept = 1 << 17
+var mostKept = 1 << 17
 
 // makeWeightGradient prepares the gradients of the kernel and of its steps.
 func (o *convOperator) makeWeightGradient(g kernel.Geometry, m method) {
@@ -54,9 +54,13 @@ func (o *convOperator) partial(worker int) []float32 {
 	return o.partials[(worker-1)*o.partialSize():][:len(o.dw)]
 }
 
+// mayWait reports whether gradients can wait for the end of the backward pass. A team sums each as that
+// pass goes on, and [Mode.Time] counts each with its block.
+func (p *Program) mayWait() bool { return p.Shard.Team == nil && p.Time == nil }
+
 func (o *convOperator) reduce() {
 	switch workers := o.busyWorkers(); {
-	case o.keptX != nil && o.Shard.Team != nil: // which sums the gradient as the backward pass goes on
+	case o.keptX != nil && !o.mayWait():
 		parallel.For(1, o.deferredTask)
 	case o.keptX == nil && o.weight != nil && workers > 1:
 		o.addWorkers(len(o.dw), min(len(o.dw)*workers/chunkElements, len(o.dw)/256)+1)
@@ -77,7 +81,7 @@ func (o *convOperator) deferredGradient(s *parallel.Scratch) {
 }
 
 func (o *convOperator) finish(s *parallel.Scratch) {
-	if o.keptX != nil && o.Shard.Team == nil {
+	if o.keptX != nil && o.mayWait() {
 		o.deferredGradient(s)
 	}
 	if o.fold != nil && o.dw != nil {

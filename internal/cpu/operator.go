@@ -15,9 +15,10 @@ type operator interface {
 	forward(z []float32, c chunk, s *parallel.Scratch)
 	// backward takes the gradient of z to the inputs and the weights.
 	backward(dz []float32, c chunk, s *parallel.Scratch)
-	// reduce runs after backward has seen every chunk, to add up the workers' sums.
+	// reduce runs after backward has seen every chunk, to complete the gradients of the weights.
 	reduce()
-	// finish runs after the whole backward pass, once a team has summed the gradients.
+	// finish runs after the whole backward pass, once a team has summed the gradients. It
+	// finds any that were deferred, and takes those of codes to the weights.
 	finish(s *parallel.Scratch)
 }
 

@@ -26,7 +26,8 @@ func slidGeometry(rng *rand.Rand) kernel.Geometry {
 func wideGeometry(rng *rand.Rand) kernel.Geometry {
 	g := kernel.Geometry{Height: 3, Width: 7 + rng.IntN(4), Channels: 12 + 4*rng.IntN(8), Filters: 128 + 2*rng.IntN(2), Groups: 1}
 	g.Size, g.Dilation = [2]int{1 + rng.IntN(2), 1 + 2*rng.IntN(2)}, [2]int{1, 1}
-	g.Stride, g.Pad[1] = [2]int{1, 1 + rng.IntN(4)/3}, [2]int{rng.IntN(2), rng.IntN(2)}
+	g.Stride, g.Pad = [2]int{1, 1 + rng.IntN(4)/3}, [2][2]int{{rng.IntN(2), 0}, {rng.IntN(2), rng.IntN(2)}}
+	g.Groups, g.Dilation[1] = 1+rng.IntN(4)/3, 1+rng.IntN(4)/3
 	return g
 }
 

@@ -16,7 +16,7 @@ type product struct {
 	word                Word
 	a, b, c             []byte
 	rowsA, rowsC, depth []int32
-	inRuns              int // [wordsInRuns] of the depth or of one that begins with it, or 0
+	inRuns              int // leading entries of depth that form runs, as in [wordsInRuns]; it may pass the end
 	strideB, columns    int
 	init                []int32   // nil for zeros
 	scales              []float32 // of each column's sum, for ScaledInt16, which then stores floats

@@ -30,7 +30,7 @@ func Borrow[T Number](s *Scratch, n int) []T {
 	start := s.used
 	s.used += (size + Slack + CacheLine - 1) &^ (CacheLine - 1)
 	if s.used > len(s.memory) {
-		// Earlier loans keep the old memory. Doubling leaves little of that, and pages cost nothing until used.
+		// Earlier loans keep the old memory. Doubling leaves less garbage than the new memory takes.
 		s.memory = Make[byte](2 * s.used)
 	}
 	return View[T](s.memory[start : start+size : s.used])

@@ -99,7 +99,7 @@ func (l depthLoop) step(source func(row int) Mem) {
 		if !l.lanewise {
 			VBROADCASTSS(source(i), input)
 		}
-		if l.isa == avx2 && l.integer && l.vectors == 2 { // both products start before either sum waits for one
+		if l.isa == avx2 && l.integer && !l.lanewise && l.vectors == 2 { // both products start before either sum
 			VPMADDWD(column(0), input, spare)
 			VPMADDWD(column(1), input, input)
 			VPADDD(spare, sum(0), sum(0))
