@@ -150,7 +150,8 @@ func (j *job) run(ctx context.Context, set *data.Set, e testSet, quantizes bool,
 		}
 	}
 	// An untrained model is no standard for one that has learned from labels.
-	if quantizes && !(untrained && m.learnedFromLabels()) {
+	fromScratch := untrained && m.learnedFromLabels()
+	if quantizes && !fromScratch {
 		samples := unseen(set, held, e.loss)
 		worst, err := j.compare(ctx, result, spec, samples, object)
 		if err != nil {

@@ -23,8 +23,8 @@ func (s *sketch) heavyLayer(kind int) *graph.Value {
 	case 0:
 		return s.dense(x, filters)
 	case 1:
-		weights := s.param(9*x.Channels()*filters, 0, 0.05)
-		return s.Apply(graph.Conv{Window: window(3, 1, 1, x), Groups: 1, Filters: filters, Kernel: weights, Spread: [2]int{2, 2}}, x)
+		w, weights := window(3, 1, 1, x), s.param(9*x.Channels()*filters, 0, 0.05)
+		return s.Apply(graph.Conv{Window: w, Groups: 1, Filters: filters, Kernel: weights, Spread: [2]int{2, 2}}, x)
 	}
 	return s.conv(x, window(3, 1+s.IntN(2), 1, x), 1+s.IntN(2), filters/2*2)
 }
