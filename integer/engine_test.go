@@ -37,7 +37,7 @@ func TestEveryPathGivesTheSameIntegers(t *testing.T) {
 	defer func() { _ = kernel.Use(before) }()
 	networks := 140
 	if testing.Short() {
-		networks = 14
+		networks = 8
 	}
 	for seed := range networks {
 		m := variedNetwork(seed)

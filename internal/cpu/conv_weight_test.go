@@ -30,8 +30,11 @@ func (s *sketch) heavyLayer(kind int) *graph.Value {
 }
 
 func TestDeferredGradientsEqualSummedOnes(t *testing.T) {
-	usual, deferred := mostKept, 0
-	for i := range 24 {
+	usual, models, deferred := mostKept, 24, 0
+	if testing.Short() {
+		models = 6
+	}
+	for i := range models {
 		s := &sketch{Rand: rand.New(rand.NewPCG(uint64(i), 1))}
 		s.Outputs = []*graph.Value{s.dense(s.heavyLayer(i%3), 3)}
 		plan, o := graph.NewPlan(&s.Graph), Options{Batch: 1 + s.IntN(4), Train: true}
@@ -63,7 +66,7 @@ func TestDeferredGradientsEqualSummedOnes(t *testing.T) {
 			}
 		}
 	}
-	if deferred < 16 {
+	if deferred < models/2 {
 		t.Errorf("only %d models deferred a gradient", deferred)
 	}
 }

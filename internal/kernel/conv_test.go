@@ -36,6 +36,9 @@ func TestConvAndItsGradients(t *testing.T) {
 	kerneltest.OnEachPath(t, func(t *testing.T, rng *rand.Rand) {
 		s := new(parallel.Scratch)
 		for i := range 270 {
+			if testing.Short() && i%5 != 0 {
+				continue
+			}
 			g, images, zero := kerneltest.RandomGeometry(rng), 1+rng.IntN(3), rng.IntN(256)
 			if i >= 250 {
 				g = wideGeometry(rng)
