@@ -97,11 +97,7 @@ func MeasureTraining(ctx context.Context, m *layers.Model, batchSize int, d time
 	if plans.Of(m).Target == nil {
 		r.Peak = kernel.PeakFloatMACs(kernel.Float32, d/8)
 	} else {
-		backward := kernel.GradientWord()
-		if backward == kernel.Float32 && kernel.ScaledInt16.HasTiles() {
-			backward = kernel.ScaledInt16
-		}
-		r.Peak = passes / (1/engine.PeakMACs(d/8) + 2/kernel.PeakFloatMACs(backward, d/8))
+		r.Peak = passes / (1/engine.PeakMACs(d/8) + 2/kernel.PeakFloatMACs(kernel.CodeGradientWord(), d/8))
 	}
 	threads := float64(runtime.GOMAXPROCS(0))
 	r.Peak, r.Bandwidth = threads*r.Peak, threads*engine.Bandwidth(bytes, d/8)

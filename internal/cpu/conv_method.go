@@ -120,7 +120,7 @@ func gradientMethod(g kernel.Geometry) method {
 	switch {
 	case suitsScaledWinograd(g):
 		return scaledWinograd
-	case !kernel.BFloat16.HasTiles() && kernel.ScaledInt16.HasTiles() && intensity(g) >= leastForScaled:
+	case kernel.CodeGradientWord() == kernel.ScaledInt16 && intensity(g) >= leastForScaled:
 		return method{word: kernel.ScaledInt16}
 	}
 	return coarseMethod(g)

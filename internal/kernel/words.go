@@ -31,6 +31,9 @@ func IntegerWord() Word { return fastest(Uint8, fastest(Int8, Int16)) }
 // GradientWord returns the fastest word with 8 significant bits or more.
 func GradientWord() Word { return fastest(BFloat16, Float32) }
 
+// CodeGradientWord is [GradientWord] for a product whose weights are codes.
+func CodeGradientWord() Word { return fastest(BFloat16, fastest(ScaledInt16, Float32)) }
+
 // HasTiles reports whether the path in use multiplies the word with vectors.
 func (w Word) HasTiles() bool { return active.tiles[w] != nil }
 
