@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/go-qat/qat/convert"
-	"github.com/go-qat/qat/convert/csource"
 	"github.com/go-qat/qat/integer"
 	"github.com/go-qat/qat/quantizers"
 	"github.com/go-qat/qat/train"
@@ -34,7 +33,15 @@ func (j *job) tellWidened(ctx context.Context, object map[string]any) error {
 	all, inWide := countMACs(wide)
 	_, wideAnyway := countMACs(narrow)
 	slower := float64(inWide-wideAnyway) / float64(max(all, 1))
-	ram, narrowRAM := csource.RAM(wide), csource.RAM(narrow)
+	c, _ := convert.FormatOf(".c")
+	_, ram, err := c.Memory(wide)
+	if err != nil {
+		return err
+	}
+	_, narrowRAM, err := c.Memory(narrow)
+	if err != nil {
+		return err
+	}
 	object["widened"] = map[string]any{
 		"layers": names, "ram_bytes": ram, "ram_bytes_at_8_bits": narrowRAM, "share_of_macs": slower,
 	}
