@@ -24,6 +24,8 @@ type convOperator struct {
 	keptX, keptDz []float32
 	strips        *strips // nil if the units are whole images
 
+	forwardPacking, inputPacking *packing
+
 	addWorkers   func(n, parts int)
 	deferredTask func(int, *parallel.Scratch)
 }
@@ -35,8 +37,6 @@ const (
 	workerGain = 32
 	// maxPartials bounds the elements of the workers' copies of a gradient.
 	maxPartials = 1 << 23
-	// packedBytes is about how much memory the products take for each weight.
-	packedBytes = 6
 )
 
 func newConvOperator(s *stage, offGrid bool) *convOperator {
@@ -79,8 +79,8 @@ func (o *convOperator) divideUnits(g kernel.Geometry, units int, weight method) 
 	elements := o.inSize + pixels*g.Filters
 	// A chunk needs enough pixels to repay a pass over the weights.
 	chunkUnits := max(chunkElements/elements, (min(size/64, 256)+pixels-1)/pixels, 1)
-	if weight.winograd {
-		chunkUnits = max(chunkUnits, (min(size/64, winogradPixels)+pixels-1)/pixels)
+	if weight.winogradAxes > 0 {
+		chunkUnits = max(chunkUnits, (min(size/32, winogradPixels)+pixels-1)/pixels)
 	}
 	// Each worker clears and adds up its own sums and its own copy of the weights'
 	// gradient.
@@ -98,38 +98,14 @@ func (o *convOperator) divideUnits(g kernel.Geometry, units int, weight method) 
 // makeProducts makes the forward product, and that of each gradient that is wanted.
 func (o *convOperator) makeProducts(g kernel.Geometry, m methods) {
 	o.conv = m.forward.newForward(g, o.chunkUnits)
+	o.forwardPacking = o.newPacking(o.conv, &o.preludes.forward)
 	if o.dx[0] != nil {
 		o.input = m.input.newInput(o.backRecast.Geometry, o.chunkUnits)
+		o.inputPacking = o.newPacking(o.input, &o.preludes.backward)
 	}
-	o.otherBytes += packedBytes * len(o.weights.Data)
 	o.dw = o.learn(o.block.Name(), o.weights)
 	if o.dw != nil {
 		o.makeWeightGradient(g, m.weight)
-	}
-}
-
-func (o *convOperator) prepare(s *parallel.Scratch) {
-	weights, zero := o.weights.Data, int32(0)
-	if o.fold != nil {
-		in, inputUnit := o.inputFormat(), float32(1)
-		if o.Deployed {
-			o.fold.Deploy(o.plan.Target, in, o.format)
-		} else {
-			o.fold.Free()
-			o.fold.Bound(in)
-		}
-		weights = parallel.Borrow[float32](s, len(weights))
-		o.fold.Round(weights)
-		if o.integer {
-			inputUnit, zero = in.Scale, in.Zero-in.Min
-		}
-		copy(o.toOperator, o.fold.Steps)
-		kernel.Scale(o.unit, inputUnit, o.fold.Steps)
-	}
-	weights = o.recast.weights.moved(weights, 1, s)
-	o.conv.Pack(weights, zero, s)
-	if o.input != nil {
-		o.input.Pack(weights, s)
 	}
 }
 

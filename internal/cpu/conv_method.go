@@ -11,11 +11,13 @@ import (
 // These are the three products of a convolution, as the kernels or [winograd] make them.
 type (
 	forwardProduct interface {
-		Pack(weights []float32, zero int32, s *parallel.Scratch)
+		packer
+		Pack(packed []uint32, weights []float32, zero int32, s *parallel.Scratch)
 		Forward(z, x []float32, step float32, s *parallel.Scratch)
 	}
 	inputProduct interface {
-		Pack(weights []float32, s *parallel.Scratch)
+		packer
+		Pack(packed []uint32, weights []float32, s *parallel.Scratch)
 		Run(dx, dz []float32, s *parallel.Scratch)
 	}
 	weightProduct interface {
@@ -23,11 +25,19 @@ type (
 	}
 )
 
+// A packer is a product that packs its kernel, and a componentPacker one that can do that in parts.
+type (
+	packer          interface{ PackedWords() int }
+	componentPacker interface {
+		packComponent(k int, packed []uint32, weights []float32, s *parallel.Scratch)
+	}
+)
+
 // A method is a way to compute a convolution's product. Which is fastest depends on how many
 // multiplications there are for each element that must be converted.
 type method struct {
-	word     kernel.Word
-	winograd bool
+	word         kernel.Word
+	winogradAxes int // 0, 1 for the rows, or 2
 }
 
 // methods are those of a convolution's result, and of the gradients of its input and its weights.
@@ -43,26 +53,26 @@ func (o *convOperator) chooseMethods(g kernel.Geometry, offGrid bool) methods {
 	all := func(m method) methods { return methods{m, m, m} }
 	switch {
 	case o.Float && o.Coarse:
-		return all(coarseMethod(g))
+		return all(o.coarseMethod(g))
 	case o.Float && o.Train:
-		return all(floatMethod(g))
+		return all(o.floatMethod(g))
 	case o.Float: // inference keeps all its digits
 		return all(plain)
 	}
-	m := all(gradientMethod(g))
+	m := all(o.gradientMethod(g))
 	if m.input.word == kernel.ScaledInt16 && g.Filters > mostScaledScores && feedsLoss(o.plan, o.block.Out) {
-		m.input = coarseMethod(g)
+		m.input = o.coarseMethod(g)
 	}
 	switch {
 	case o.source.Output.Bits > 8: // one scale for all its channels would lose the small ones
-		m.forward, m.weight = plain, coarseMethod(g)
+		m.forward, m.weight = plain, o.coarseMethod(g)
 	case g.Depthwise(): // floats hold its sums exactly, and multiply as fast
 		m = all(plain)
 	case offGrid:
 		m.forward = method{word: kernel.GradientWord()}
-	case kernel.IntegerWord() == kernel.Int16 && suitsScaledWinograd(g) && o.mayShorten(offGrid):
+	case multipliesSlowly() && m.weight.winogradAxes > 0 && m.weight.word == kernel.ScaledInt16 && o.mayShorten(offGrid):
 		// Winograd's sums are as good as exact for a result that is kept in 16 bits.
-		o.integer, m.forward = true, scaledWinograd
+		o.integer, m.forward = true, m.weight
 	default:
 		o.integer, m.forward = true, method{word: kernel.IntegerWord()}
 	}
@@ -82,12 +92,16 @@ func feedsLoss(plan *graph.Plan, v *graph.Value) bool {
 }
 
 // These are the least multiplications for each element of the input and the result that repay a
-// method, as measured on a Zen 5.
+// method, as measured on a Zen 3. The last is from a Zen 5, which has instructions for dot products.
 const (
-	leastForWinograd       = 72
-	leastForScaled         = 20
-	leastForScaledWinograd = 140
+	leastForScaled       = 20
+	leastForWinograd     = 72
+	leastForBothAxes     = 250
+	leastForFastWinograd = 140
 )
+
+// multipliesSlowly reports whether the processor lacks instructions for the dot products of codes.
+func multipliesSlowly() bool { return kernel.IntegerWord() == kernel.Int16 }
 
 // intensity returns a convolution's multiplications for each element of its input and its result.
 func intensity(g kernel.Geometry) int {
@@ -95,35 +109,47 @@ func intensity(g kernel.Geometry) int {
 	return results * g.Taps() * g.Channels / g.Groups / (results + g.Height*g.Width*g.Channels)
 }
 
+// winogradAxes returns on how many axes Winograd's method pays, for products that are not fast.
+func (o *convOperator) winogradAxes(g kernel.Geometry) int {
+	const leastRow = 128 // elements, to repay the call of a sweep
+	if !suitsWinograd(g) || g.Width*g.Channels < leastRow || intensity(g) < leastForWinograd {
+		return 0
+	}
+	// The second axis sweeps single pixels, and doubles the work on the kernel.
+	inVectors := g.Channels%kernel.SweepWidth == 0 && g.Filters%kernel.SweepWidth == 0
+	pixels := o.Batch * o.block.Out.Size() / o.block.Out.Channels()
+	if o.Train && inVectors && pixels >= winogradPixels && suitsWinograd(alongColumns(g)) && intensity(g) >= leastForBothAxes {
+		return 2
+	}
+	return 1
+}
+
 // floatMethod keeps all the digits of float32 but a few.
-func floatMethod(g kernel.Geometry) method {
-	return method{kernel.Float32, suitsWinograd(g) && intensity(g) >= leastForWinograd}
+func (o *convOperator) floatMethod(g kernel.Geometry) method {
+	return method{kernel.Float32, o.winogradAxes(g)}
 }
 
 // coarseMethod keeps 8 significant bits or more.
-func coarseMethod(g kernel.Geometry) method {
+func (o *convOperator) coarseMethod(g kernel.Geometry) method {
 	if kernel.BFloat16.HasTiles() {
 		return method{word: kernel.BFloat16}
 	}
-	return floatMethod(g)
-}
-
-// scaledWinograd is the fastest method for wide layers whose weights are codes.
-var scaledWinograd = method{kernel.ScaledInt16, true}
-
-func suitsScaledWinograd(g kernel.Geometry) bool {
-	return kernel.ScaledInt16.HasTiles() && suitsWinograd(g) && intensity(g) >= leastForScaledWinograd
+	return o.floatMethod(g)
 }
 
 // gradientMethod is coarseMethod for a layer whose weights are codes.
-func gradientMethod(g kernel.Geometry) method {
+func (o *convOperator) gradientMethod(g kernel.Geometry) method {
+	axes := o.winogradAxes(g)
 	switch {
-	case suitsScaledWinograd(g):
-		return scaledWinograd
+	case !kernel.ScaledInt16.HasTiles():
+	case axes > 0 && multipliesSlowly():
+		return method{kernel.ScaledInt16, axes}
+	case axes > 0 && intensity(g) >= leastForFastWinograd:
+		return method{kernel.ScaledInt16, 1}
 	case kernel.CodeGradientWord() == kernel.ScaledInt16 && intensity(g) >= leastForScaled:
 		return method{word: kernel.ScaledInt16}
 	}
-	return coarseMethod(g)
+	return o.coarseMethod(g)
 }
 
 // pairsUnits reports whether the weights' gradient takes two units in each word.
@@ -132,22 +158,22 @@ func (m method) pairsUnits(g kernel.Geometry) bool {
 }
 
 func (m method) newForward(g kernel.Geometry, images int) forwardProduct {
-	if m.winograd {
-		return newWinogradForward(g, m.word, images)
+	if m.winogradAxes > 0 {
+		return newWinogradForward(g, m, images)
 	}
 	return kernel.NewConv(g, m.word, images)
 }
 
 func (m method) newInput(g kernel.Geometry, images int) inputProduct {
-	if m.winograd {
-		return newWinogradInput(g, m.word, images)
+	if m.winogradAxes > 0 {
+		return newWinogradInput(g, m, images)
 	}
 	return kernel.NewInputGradient(g, m.word, images)
 }
 
 func (m method) newWeight(g kernel.Geometry, images int) weightProduct {
-	if m.winograd {
-		return newWinogradWeight(g, m.word, images)
+	if m.winogradAxes > 0 {
+		return newWinogradWeight(g, m, images)
 	}
 	return kernel.NewWeightGradient(g, m.word, images)
 }

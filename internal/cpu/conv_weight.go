@@ -17,7 +17,11 @@ func (o *convOperator) makeWeightGradient(g kernel.Geometry, m method) {
 	b, total := o.block, o.Batch*o.units
 	o.learns = true
 	x, dz := total*o.inSize, total*g.Pixels()*g.Filters
-	if x+dz <= min(2*len(o.dw), mostKept) {
+	most := mostKept
+	if m.winogradAxes == 2 { // each worker would join 36 components of its own
+		most *= 16
+	}
+	if x+dz <= min(2*len(o.dw), most) {
 		o.weight, o.keptX, o.keptDz = m.newWeight(g, total), o.floats(x), o.floats(dz)
 		o.deferredTask = func(_ int, s *parallel.Scratch) { o.deferredGradient(s) }
 	} else {

@@ -5,194 +5,187 @@ import (
 	"github.com/go-qat/qat/internal/parallel"
 )
 
-// Winograd's F(4, 3) gives a tile of four rows of the result from six products, and
-// not twelve. Each product has its own mix of six rows of the input and of the
-// kernel's three rows, and goes into the tile's rows by its own shares.
-const tileRows, components = 4, 6
-
-var (
-	inputMixes = [components][]float32{
-		{4, 0, -5, 0, 1, 0},
-		{0, -4, -4, 1, 1, 0},
-		{0, 4, -4, -1, 1, 0},
-		{0, -2, -1, 2, 1, 0},
-		{0, 2, -1, -2, 1, 0},
-		{0, 4, 0, -5, 0, 1},
-	}
-	kernelMixes = [components][]float32{
-		{1, 0, 0},
-		{1, 1, 1},
-		{1, -1, 1},
-		{1, 2, 4},
-		{1, -2, 4},
-		{0, 0, 1},
-	}
-	// The fractions are all here, so that mixes of codes are whole numbers.
-	resultMixes = [components][]float32{
-		{1. / 4, 0, 0, 0},
-		{-1. / 6, -1. / 6, -1. / 6, -1. / 6},
-		{-1. / 6, 1. / 6, -1. / 6, 1. / 6},
-		{1. / 24, 1. / 12, 1. / 6, 1. / 3},
-		{1. / 24, -1. / 12, 1. / 6, -1. / 3},
-		{0, 0, 0, 1},
-	}
-)
-
-// A winograd computes a convolution of three rows as six of one row, for half the
-// multiplications. It loses a few bits, which float32 and int16 can spare and bfloat16 cannot.
+// A winograd computes a convolution of three rows as six of one row, for half the multiplications.
+// Those can in turn be halved along their columns. Each axis loses about two bits, which float32
+// and int16 can spare and bfloat16 cannot.
 type winograd struct {
-	kernel.Geometry // of a component, which has a row for each tile
-	in, w, out      mixer
+	in, w, out kernel.Tiling
+	component  component
 }
 
-// suitsWinograd reports whether the method applies to a convolution, and its tiles are mostly full.
+// A component is one of the six convolutions.
+type component struct {
+	method
+	kernel.Geometry
+	images int
+}
+
+// suitsWinograd reports whether the method applies to a convolution's rows, and its tiles are mostly full.
 func suitsWinograd(g kernel.Geometry) bool {
 	rows := g.OutputSize()[0]
 	applies := g.Size[0] == 3 && g.Stride[0] == 1 && g.Dilation[0] == 1 && g.Groups == 1
-	return applies && 2*countTiles(rows)*components <= 5*rows && g.Width*g.Channels >= 128
+	return applies && 2*countTiles(rows)*kernel.Components <= 5*rows
 }
 
-func countTiles(rows int) int { return (rows + tileRows - 1) / tileRows }
+func countTiles(rows int) int { return (rows + kernel.TileRows - 1) / kernel.TileRows }
 
-// newWinograd returns the mixers of the forward product and of the weights' gradient.
-func newWinograd(g kernel.Geometry) winograd {
+// alongColumns returns the convolution of one row, as an image that has a row for each pixel.
+func alongColumns(g kernel.Geometry) kernel.Geometry {
+	g.Height, g.Width = g.Width, 1
+	g.Size, g.Pad = [2]int{g.Size[1], 1}, [2][2]int{g.Pad[1]}
+	g.Stride, g.Dilation = [2]int{g.Stride[1], 1}, [2]int{g.Dilation[1], 1}
+	return g
+}
+
+// componentOf returns the component of so many images, which has a row for each of their tiles.
+func componentOf(g kernel.Geometry, m method, images, tiles int) component {
+	g.Height, g.Size[0], g.Pad[0] = tiles, 1, [2]int{}
+	m.winogradAxes--
+	if m.winogradAxes > 0 {
+		return component{m, alongColumns(g), images * tiles}
+	}
+	return component{m, g, images}
+}
+
+// newWinograd returns the tilings of the forward product and of the weights' gradient.
+func newWinograd(g kernel.Geometry, m method, images int) winograd {
 	out := g.OutputSize()
 	tiles := countTiles(out[0])
-	w := winograd{
-		Geometry: g,
-		in:       mixer{mixes: &inputMixes, rows: g.Height, tiles: tiles, size: g.Width * g.Channels, padding: g.Pad[0][0]},
-		w:        mixer{mixes: &kernelMixes, rows: 3, tiles: 1, size: g.Size[1] * g.Channels * g.Filters},
-		out:      mixer{mixes: &resultMixes, rows: out[0], tiles: tiles, size: out[1] * g.Filters},
+	return winograd{
+		in:        kernel.NewTiling(kernel.InputTransform, g.Height, g.Width*g.Channels, tiles, g.Pad[0][0]),
+		w:         kernel.NewKernelTiling(g.Size[1]*g.Channels*g.Filters, false),
+		out:       kernel.NewTiling(kernel.ResultTransform, out[0], out[1]*g.Filters, tiles, 0),
+		component: componentOf(g, m, images, tiles),
 	}
-	w.Height, w.Size[0], w.Pad[0] = tiles, 1, [2]int{}
-	return w
 }
 
-// reversed returns the mixers of the input's gradient. That is a convolution of the
+// newReversedWinograd returns the tilings of the input's gradient. That is a convolution of the
 // result's gradient with the kernel upside down.
-func (w winograd) reversed() winograd {
-	x, z, tiles := w.in, w.out, countTiles(w.in.rows)
-	w.in = mixer{mixes: &inputMixes, rows: z.rows, tiles: tiles, size: z.size, padding: 2 - x.padding}
-	w.out = mixer{mixes: &resultMixes, rows: x.rows, tiles: tiles, size: x.size}
-	w.Height, w.w.upsideDown = tiles, true
-	return w
-}
-
-// A mixer goes between images and their components.
-type mixer struct {
-	mixes             *[components][]float32
-	rows, tiles, size int // size is that of a row
-	padding           int
-	upsideDown        bool
-}
-
-// mix returns component k of the images.
-func (m *mixer) mix(k int, images []float32, s *parallel.Scratch) []float32 {
-	count := len(images) / (m.rows * m.size)
-	component := parallel.Borrow[float32](s, count*m.tiles*m.size)
-	for t := range count * m.tiles {
-		var sum kernel.Sum
-		for i, share := range m.mixes[k] {
-			row := t%m.tiles*tileRows + i - m.padding
-			if m.upsideDown {
-				row = m.rows - 1 - row
-			}
-			if row >= 0 && row < m.rows {
-				sum.Add(share, images[(t/m.tiles*m.rows+row)*m.size:])
-			}
-		}
-		sum.Store(component[t*m.size:][:m.size])
+func newReversedWinograd(g kernel.Geometry, m method, images int) winograd {
+	out, tiles := g.OutputSize(), countTiles(g.Height)
+	return winograd{
+		in:        kernel.NewTiling(kernel.InputTransform, out[0], out[1]*g.Filters, tiles, 2-g.Pad[0][0]),
+		w:         kernel.NewKernelTiling(g.Size[1]*g.Channels*g.Filters, true),
+		out:       kernel.NewTiling(kernel.ResultTransform, g.Height, g.Width*g.Channels, tiles, 0),
+		component: componentOf(g, m, images, tiles),
 	}
-	return component
 }
 
-// gather has compute fill each component of the images, and then sets the images to the transpose
-// of mix, or adds that. The tiles must not overlap.
-func (m *mixer) gather(images []float32, accumulate bool, s *parallel.Scratch, compute func(k int, part []float32)) {
+// convolve sets out to what multiply makes of each component of in.
+func (w *winograd) convolve(out, in []float32, s *parallel.Scratch, multiply func(k int, out, in []float32)) {
 	defer s.Release(s.Mark())
-	var parts [components][]float32
-	for k := range parts {
-		parts[k] = parallel.Borrow[float32](s, len(images)/m.rows*m.tiles)
-		mark := s.Mark()
-		compute(k, parts[k])
-		s.Release(mark)
+	inputs, results := w.in.Split(in, s), w.out.Room(out, s)
+	for k := range kernel.Components {
+		multiply(k, results.At(k), inputs.At(k))
 	}
-	for i := range len(images) / m.size {
-		var sum kernel.Sum
-		dst, row := images[i*m.size:][:m.size], i%m.rows
-		if accumulate {
-			sum.Add(1, dst)
-		}
-		for k, part := range parts {
-			sum.Add(m.mixes[k][row%tileRows], part[(i/m.rows*m.tiles+row/tileRows)*m.size:])
-		}
-		sum.Store(dst)
+	w.out.Join(out, results, s)
+}
+
+// A winogradKernel is the packed components of a kernel, one after another.
+type winogradKernel struct {
+	tiling   *kernel.Tiling
+	words    int // of each
+	packPart func(k int, packed []uint32, weights []float32, s *parallel.Scratch)
+}
+
+func (w *winogradKernel) PackedWords() int { return kernel.Components * w.words }
+
+func (w *winogradKernel) Pack(packed []uint32, weights []float32, s *parallel.Scratch) {
+	for k := range kernel.Components {
+		w.packComponent(k, packed, weights, s)
 	}
 }
 
-// pack gives f each component of the weights.
-func (w *winograd) pack(weights []float32, s *parallel.Scratch, f func(k int, part []float32)) {
-	for k := range components {
-		mark := s.Mark()
-		f(k, w.w.mix(k, weights, s))
-		s.Release(mark)
-	}
+// packComponent does the part of Pack that one thread can do alone.
+func (w *winogradKernel) packComponent(k int, packed []uint32, weights []float32, s *parallel.Scratch) {
+	defer s.Release(s.Mark())
+	w.packPart(k, packed[k*w.words:], w.tiling.KernelComponent(k, weights, s), s)
 }
 
 type winogradForward struct {
 	winograd
-	parts [components]*kernel.Conv
+	winogradKernel
+	parts [kernel.Components]forwardProduct
 }
 
-func newWinogradForward(g kernel.Geometry, word kernel.Word, images int) *winogradForward {
-	p := &winogradForward{winograd: newWinograd(g)}
+func newWinogradForward(g kernel.Geometry, m method, images int) *winogradForward {
+	p := &winogradForward{winograd: newWinograd(g, m, images)}
 	for k := range p.parts {
-		p.parts[k] = kernel.NewConv(p.Geometry, word, images)
+		p.parts[k] = p.component.newForward(p.component.Geometry, p.component.images)
 	}
+	pack := func(k int, packed []uint32, weights []float32, s *parallel.Scratch) {
+		p.parts[k].Pack(packed, weights, 0, s)
+	}
+	p.winogradKernel = winogradKernel{&p.w, p.parts[0].PackedWords(), pack}
 	return p
 }
 
-func (p *winogradForward) Pack(weights []float32, _ int32, s *parallel.Scratch) {
-	p.pack(weights, s, func(k int, part []float32) { p.parts[k].Pack(part, 0, s) })
+// Pack needs no code for zero, since the method takes the inputs' values.
+func (p *winogradForward) Pack(packed []uint32, weights []float32, _ int32, s *parallel.Scratch) {
+	p.winogradKernel.Pack(packed, weights, s)
 }
 
 func (p *winogradForward) Forward(z, x []float32, step float32, s *parallel.Scratch) {
-	p.out.gather(z, false, s, func(k int, part []float32) { p.parts[k].Forward(part, p.in.mix(k, x, s), step, s) })
+	p.convolve(z, x, s, func(k int, z, x []float32) { p.parts[k].Forward(z, x, step, s) })
 }
 
 type winogradInput struct {
 	winograd
-	parts [components]*kernel.InputGradient
+	winogradKernel
+	parts [kernel.Components]inputProduct
 }
 
-func newWinogradInput(g kernel.Geometry, word kernel.Word, images int) *winogradInput {
-	p := &winogradInput{winograd: newWinograd(g).reversed()}
+func newWinogradInput(g kernel.Geometry, m method, images int) *winogradInput {
+	p := &winogradInput{winograd: newReversedWinograd(g, m, images)}
 	for k := range p.parts {
-		p.parts[k] = kernel.NewInputGradient(p.Geometry, word, images)
+		p.parts[k] = p.component.newInput(p.component.Geometry, p.component.images)
 	}
+	pack := func(k int, packed []uint32, weights []float32, s *parallel.Scratch) {
+		p.parts[k].Pack(packed, weights, s)
+	}
+	p.winogradKernel = winogradKernel{&p.w, p.parts[0].PackedWords(), pack}
 	return p
 }
 
-func (p *winogradInput) Pack(weights []float32, s *parallel.Scratch) {
-	p.pack(weights, s, func(k int, part []float32) { p.parts[k].Pack(part, s) })
-}
-
 func (p *winogradInput) Run(dx, dz []float32, s *parallel.Scratch) {
-	p.out.gather(dx, false, s, func(k int, part []float32) { p.parts[k].Run(part, p.in.mix(k, dz, s), s) })
+	p.convolve(dx, dz, s, func(k int, dx, dz []float32) { p.parts[k].Run(dx, dz, s) })
 }
 
 type winogradWeight struct {
 	winograd
-	part *kernel.WeightGradient
+	part weightProduct
 }
 
-func newWinogradWeight(g kernel.Geometry, word kernel.Word, images int) *winogradWeight {
-	w := newWinograd(g)
-	return &winogradWeight{w, kernel.NewWeightGradient(w.Geometry, word, images)}
+func newWinogradWeight(g kernel.Geometry, m method, images int) *winogradWeight {
+	w := newWinograd(g, m, images)
+	return &winogradWeight{w, w.component.newWeight(w.component.Geometry, w.component.images)}
 }
+
+// mostJoined is the most weights whose components are all kept, to be joined in one pass.
+var mostJoined = 1 << 20
 
 func (p *winogradWeight) Run(dw, x, dz []float32, accumulate bool, s *parallel.Scratch) {
-	p.w.gather(dw, accumulate, s, func(k int, part []float32) {
-		p.part.Run(part, p.in.mix(k, x, s), p.out.mix(k, dz, s), false, s)
-	})
+	defer s.Release(s.Mark())
+	inputs, gradients := p.in.Split(x, s), p.out.Split(dz, s)
+	multiply := func(k int, sum []float32) { p.part.Run(sum, inputs.At(k), gradients.At(k), false, s) }
+	if len(dw) > mostJoined {
+		if !accumulate {
+			clear(dw)
+		}
+		sum := parallel.Borrow[float32](s, len(dw)/3)
+		for k := range kernel.Components {
+			multiply(k, sum)
+			p.w.AddKernelComponent(dw, k, sum)
+		}
+		return
+	}
+	sums := p.w.Room(dw, s)
+	for k := range kernel.Components {
+		multiply(k, sums.At(k))
+	}
+	if accumulate {
+		p.w.AddKernel(dw, sums)
+	} else {
+		p.w.Join(dw, sums, s)
+	}
 }

@@ -157,7 +157,7 @@ func (l *lowering) fuse(blocks []*graph.Block) *node {
 		n.ports, n.forward, n.backward, n.recompute, n.leases = c.ports, c.forward, c.backward, c.walkForward, c.keep()
 	} else {
 		n.ports, n.forward, n.backward, n.recompute = s.ports, s.forward, s.backward, s.forwardPass
-		n.leases = []*lease{s.out.lease()}
+		n.leases, n.preludes = []*lease{s.out.lease()}, s.preludes
 	}
 	n.workers = s.workers
 	for _, s := range stages {

@@ -85,6 +85,7 @@ func (p *Program) planMemory(forward, backward []*node) {
 	for _, n := range forward {
 		m.recent[n.out], m.dropped[n] = n, n.recompute != nil
 		m.useTensors(n)
+		m.use(n.preludes.forward.lease)
 		m.step++
 		stored += n.out.bytes()
 	}
@@ -102,6 +103,7 @@ func (p *Program) planMemory(forward, backward []*node) {
 			m.restore(m.recent[t], n)
 		}
 		m.useTensors(n)
+		m.use(n.preludes.backward.lease)
 		m.use(n.out.gradient.lease)
 		m.useShares(n.dx, n.workers)
 	}
@@ -111,7 +113,11 @@ func (p *Program) planMemory(forward, backward []*node) {
 	p.arenaBytes = m.arena.Place()
 }
 
+// use notes that a lease, if there is one, is in use at this step.
 func (m *planner) use(l *lease) {
+	if l == nil {
+		return
+	}
 	if l.place == nil {
 		l.place = m.arena.Open(m.step, l.bytes+parallel.Slack)
 		m.leases = append(m.leases, l)

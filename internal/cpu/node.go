@@ -26,6 +26,7 @@ type node struct {
 	workers           int         // that write its shares
 	learned           [][]float32 // the gradients of its weights
 	leases            []*lease    // for its result, and what else it keeps
+	preludes          preludes
 
 	// recompute stores the forward pass's results again. It is nil unless that is cheap.
 	// A large program drops those results, and restores them to secondLeases when the
@@ -33,6 +34,20 @@ type node struct {
 	recompute    func()
 	secondLeases []*lease
 	restores     []*node // before its own backward pass
+}
+
+// A prelude fills memory that lasts for one pass of a stage. The zero prelude does nothing.
+type prelude struct {
+	lease *lease
+	run   func()
+}
+
+type preludes struct{ forward, backward prelude }
+
+func (p prelude) do() {
+	if p.run != nil {
+		p.run()
+	}
 }
 
 // isCheap reports whether a block takes about as long to compute as to copy.

@@ -24,6 +24,7 @@ type stage struct {
 	fold     *graph.Fold // nil unless the weights are quantized
 	format   quantizers.Format
 	kept     []*lease // for its operator
+	preludes preludes
 
 	learns    bool // it has a variable
 	rounds    bool // it has an output quantizer that is in use
@@ -116,6 +117,7 @@ func (s *stage) forward() {
 	defer s.timed(s.now())
 	b := s.block
 	s.batchNorm = s.BatchStatistics && b.Normalization().Mean != nil && !b.Norm.Mean.Frozen
+	s.preludes.forward.do()
 	s.forwardPass()
 	if s.out.activation != nil {
 		s.setActivation()

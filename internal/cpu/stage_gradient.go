@@ -18,6 +18,7 @@ func (s *stage) backward() {
 		}
 		s.collect()
 	}
+	s.preludes.backward.do()
 	s.backwardPass()
 	s.operator.reduce()
 }

@@ -38,11 +38,11 @@ func BenchmarkConv(b *testing.B) {
 		}
 		for _, word := range []Word{Float32, IntegerWord()} {
 			c := NewConv(g, word, images)
-			c.Pack(w, 0, s)
+			c.Pack(parallel.Make[uint32](c.PackedWords()), w, 0, s)
 			run("forward", word, func() { c.Forward(z, x, 1, s) })
 		}
 		input, weights := NewInputGradient(g, GradientWord(), images), NewWeightGradient(g, GradientWord(), images)
-		input.Pack(w, s)
+		input.Pack(parallel.Make[uint32](input.PackedWords()), w, s)
 		run("input", GradientWord(), func() { input.Run(x, z, s) })
 		run("weights", GradientWord(), func() { weights.Run(w, x, z, true, s) })
 	}

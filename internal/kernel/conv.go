@@ -1,8 +1,6 @@
 package kernel
 
 import (
-	"slices"
-
 	"github.com/go-qat/qat/internal/parallel"
 	"github.com/go-qat/qat/internal/shapes"
 )
@@ -19,10 +17,10 @@ type Conv struct {
 	segment      int // rows of the weights whose inputs are adjacent in memory, and so share words
 	stride       int // words between the rows of packed
 	packed       []uint32
-	zero         int32   // the input code that stands for 0
-	init         []int32 // each filter's sum starts here, which makes up for zero
-	limit        float64 // of ScaledInt16 inputs
-	slider       *slider // nil if tiles are used
+	zero         int32    // the input code that stands for 0
+	init         []int32  // each filter's sum starts here, which makes up for zero
+	headroom     headroom // for ScaledInt16
+	slider       *slider  // nil if tiles are used
 }
 
 // NewConv prepares a convolution that multiplies the given words.
@@ -46,21 +44,25 @@ func NewConv(g Geometry, word Word, images int) *Conv {
 		}
 	}
 	c.inRuns = wordsInRuns(c.depth)
-	c.packed, c.init = parallel.Make[uint32](len(c.depth)*c.stride), parallel.Make[int32](g.Filters)
+	c.init = parallel.Make[int32](g.Filters)
 	if word == laneFloat32 {
 		c.slider = newSlider(g, images)
 	}
 	return c
 }
 
-// Pack takes the weights, laid out as height, width, input channel of the
-// group, filter. With an integer word they are whole numbers of 8 bits, and
-// zero is the unsigned input code that stands for 0.
-func (c *Conv) Pack(weights []float32, zero int32, s *parallel.Scratch) {
+// PackedWords returns how much memory [Conv.Pack] needs.
+func (c *Conv) PackedWords() int { return len(c.depth) * c.stride }
+
+// Pack fills packed, which needs Slack and stays in use until the next call. The weights are laid
+// out as height, width, input channel of the group, filter. With an integer word they are whole
+// numbers of 8 bits, and zero is the unsigned input code that stands for 0.
+func (c *Conv) Pack(packed []uint32, weights []float32, zero int32, s *parallel.Scratch) {
+	c.packed = packed[:c.PackedWords()]
 	n, elements := c.Filters, c.word.elements()
 	clear(c.packed)
 	rest := weights
-	for packed := c.packed; len(rest) > 0; {
+	for len(rest) > 0 {
 		for left := c.segment; left > 0; left -= elements {
 			for k := range min(left, elements) {
 				c.word.insert(packed[:n], rest[:n], k)
@@ -73,7 +75,7 @@ func (c *Conv) Pack(weights []float32, zero int32, s *parallel.Scratch) {
 	c.zero = zero
 	defer s.Release(s.Mark())
 	if c.word == ScaledInt16 {
-		c.limit = inputLimit(len(weights)/n, slices.Max(sumSquares(weights, n, s).Row(0)))
+		c.headroom = newHeadroom(largestMagnitudes(c.packed, c.stride, s), len(c.depth))
 	}
 	if c.fill() == 0 {
 		return
@@ -114,7 +116,8 @@ func (c *Conv) Forward(z, x []float32, step float32, s *parallel.Scratch) {
 	var inputs []byte
 	p := product{c: parallel.View[byte](z), rowsA: c.rowsA[:len(z)/c.Filters], toFloat: true}
 	if c.word == ScaledInt16 {
-		inputs, p.scales = encodeScaled(x, step, c.limit, c.Filters, s)
+		inputs, p.scales = encodeScaled(x, step, c.headroom.limit, c.Filters, s)
+		p.block = c.headroom.block
 	} else {
 		inputs = c.word.encode(x, 1/step, float32(c.zero), s)
 	}

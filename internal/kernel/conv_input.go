@@ -1,8 +1,6 @@
 package kernel
 
 import (
-	"slices"
-
 	"github.com/go-qat/qat/internal/parallel"
 	"github.com/go-qat/qat/internal/shapes"
 )
@@ -11,14 +9,14 @@ import (
 // fixed number of images at a time. Once packed, it is safe for concurrent use.
 type InputGradient struct {
 	Geometry
-	word   Word
-	frame  frame
-	phases []phase
-	perTap int // rows of packed
-	stride int
-	packed []uint32
-	limit  float64 // of ScaledInt16 inputs
-	slider *slider // nil if tiles are used
+	word     Word
+	frame    frame
+	phases   []phase
+	perTap   int // rows of packed
+	stride   int
+	packed   []uint32
+	headroom headroom // for ScaledInt16
+	slider   *slider  // nil if tiles are used
 }
 
 // A phase is the input pixels whose coordinates are equal modulo the stride. The same
@@ -44,7 +42,6 @@ func NewInputGradient(g Geometry, word Word, images int) *InputGradient {
 		d.frame.pad[axis][1] = max((size[axis]-1+before)/stride-out[axis]+1, 0)
 	}
 	d.perTap = ceilDiv(g.Filters/g.Groups, word.elements())
-	d.packed = parallel.Make[uint32](g.Taps() * d.perTap * d.stride)
 	for y := range min(g.Stride[0], g.Height) {
 		for x := range min(g.Stride[1], g.Width) {
 			d.phases = append(d.phases, d.phaseAt(y, x, images))
@@ -82,13 +79,14 @@ func (d *InputGradient) phaseAt(y0, x0, images int) phase {
 	return p
 }
 
-// Pack takes the weights, laid out as for [Conv.Pack].
-func (d *InputGradient) Pack(weights []float32, s *parallel.Scratch) {
+// PackedWords returns how much memory [InputGradient.Pack] needs.
+func (d *InputGradient) PackedWords() int { return d.Taps() * d.perTap * d.stride }
+
+// Pack is as [Conv.Pack].
+func (d *InputGradient) Pack(packed []uint32, weights []float32, s *parallel.Scratch) {
+	d.packed = packed[:d.PackedWords()]
 	defer s.Release(s.Mark())
 	channels, filters := d.Channels/d.Groups, d.Filters/d.Groups
-	if d.word == ScaledInt16 {
-		d.limit = inputLimit(d.Taps()*filters, d.longestChannel(weights, s))
-	}
 	if filters%d.word.elements() != 0 {
 		// A zero completes the last word of each group's filters.
 		even := parallel.Borrow[float32](s, len(weights)/filters*(filters+1))
@@ -112,17 +110,20 @@ func (d *InputGradient) Pack(weights []float32, s *parallel.Scratch) {
 			dst = dst[d.perTap*d.stride:]
 		}
 	}
+	if d.word == ScaledInt16 {
+		d.measure(s)
+	}
 }
 
-// longestChannel returns the largest sum of the squares of an input channel's weights, in all groups together.
-func (d *InputGradient) longestChannel(weights []float32, s *parallel.Scratch) float32 {
-	squares := parallel.Borrow[float32](s, d.Channels/d.Groups)
-	clear(squares)
-	for i := range len(weights) / d.Filters {
-		row := weights[i*d.Filters:][:d.Filters]
-		squares[i%len(squares)] += Dot(row, row)
+// measure sets the headroom, which the phases share.
+func (d *InputGradient) measure(s *parallel.Scratch) {
+	rest, magnitudes, depth := d.packed, float32(0), 0
+	for _, p := range d.phases {
+		words := len(p.depth) * d.stride
+		magnitudes, depth = max(magnitudes, largestMagnitudes(rest[:words], d.stride, s)), max(depth, len(p.depth))
+		rest = rest[words:]
 	}
-	return slices.Max(squares)
+	d.headroom = newHeadroom(magnitudes, depth)
 }
 
 // Run sets dx from dz, the gradient of the convolution's result.
@@ -135,7 +136,7 @@ func (d *InputGradient) Run(dx, dz []float32, s *parallel.Scratch) {
 	var inputs []byte
 	var scales []float32
 	if d.word == ScaledInt16 {
-		inputs, scales = encodeScaled(dz, 1, d.limit, d.Channels, s)
+		inputs, scales = encodeScaled(dz, 1, d.headroom.limit, d.Channels, s)
 	} else {
 		inputs = d.word.encode(dz, 1, 0, s)
 	}
@@ -144,7 +145,7 @@ func (d *InputGradient) Run(dx, dz []float32, s *parallel.Scratch) {
 	for _, ph := range d.phases {
 		p := product{
 			word: d.word, rowsA: ph.rowsA[:images*ph.perImage], rowsC: ph.rowsC, depth: ph.depth, inRuns: ph.inRuns,
-			strideB: 4 * d.stride, columns: d.Channels / groups, scales: scales,
+			strideB: 4 * d.stride, columns: d.Channels / groups, scales: scales, block: d.headroom.block,
 		}
 		for group := range groups {
 			p.a, p.c = framed[group*d.frame.pixel/groups:], parallel.View[byte](dx[group*p.columns:])

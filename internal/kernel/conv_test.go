@@ -63,9 +63,9 @@ func TestConvAndItsGradients(t *testing.T) {
 				c, got := kernel.NewConv(g, word, images+1), kerneltest.Guarded[float32](t, len(z))
 				isInteger := word == kernel.Int16 || word == kernel.Uint8 || word == kernel.Int8
 				if isInteger {
-					c.Pack(w, int32(zero), s)
+					c.Pack(parallel.Make[uint32](c.PackedWords()), w, int32(zero), s)
 				} else {
-					c.Pack(w, 0, s)
+					c.Pack(parallel.Make[uint32](c.PackedWords()), w, 0, s)
 				}
 				c.Forward(got, x, 1, s)
 				check("the result", word, got, z)
@@ -73,7 +73,7 @@ func TestConvAndItsGradients(t *testing.T) {
 					continue
 				}
 				input, got := kernel.NewInputGradient(g, word, images+1), kerneltest.Guarded[float32](t, len(x))
-				input.Pack(w, s)
+				input.Pack(parallel.Make[uint32](input.PackedWords()), w, s)
 				input.Run(got, dz, s)
 				check("the input's gradient", word, got, dx)
 

@@ -38,7 +38,7 @@ func sweepAll(dst, x []float32, sweep func(dst, x []float32)) {
 		sweep(first(dst, n), x[:n])
 	}
 	if n < len(x) {
-		tail := tails.Get().(*[sweepWidth]float32)
+		tail := tails.Get().(*[SweepWidth]float32)
 		copy(tail[:], x[n:])
 		sweep(tail[:], tail[:])
 		copy(dst[n:len(x)], tail[:])
@@ -46,7 +46,7 @@ func sweepAll(dst, x []float32, sweep func(dst, x []float32)) {
 	}
 }
 
-var tails = sync.Pool{New: func() any { return new([sweepWidth]float32) }}
+var tails = sync.Pool{New: func() any { return new([SweepWidth]float32) }}
 
 // Exp sets dst to exp(a×x), kept between 2^−60 and 2^60. Like the other curves
 // it is good to about 1e-6.

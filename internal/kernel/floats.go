@@ -117,48 +117,6 @@ func Combine(dst []float32, a float32, x []float32, b float32, y []float32) {
 	}
 }
 
-// A Sum is a weighted sum of up to six slices.
-type Sum struct {
-	terms  [6][]float32
-	shares [6]float32
-	count  int
-}
-
-// Add adds a term, unless its share is zero.
-func (s *Sum) Add(share float32, x []float32) {
-	if share != 0 {
-		s.terms[s.count], s.shares[s.count] = x, share
-		s.count++
-	}
-}
-
-// Store sets dst, which may be a term, to the sum.
-func (s *Sum) Store(dst []float32) {
-	if s.count == 0 {
-		clear(dst)
-		return
-	}
-	n, x, a := swept(len(dst)), &s.terms, &s.shares
-	for k := range x {
-		if k >= s.count {
-			x[k] = x[0] // with a share of zero
-		}
-		x[k] = first(x[k], len(dst))
-	}
-	if n > 0 && s.count <= 4 {
-		active.combine4(dst[:n], x[0], x[1], x[2], x[3], a[0], a[1], a[2], a[3])
-	} else if n > 0 {
-		active.combine6(dst[:n], x[0], x[1], x[2], x[3], x[4], x[5], a[0], a[1], a[2], a[3], a[4], a[5])
-	}
-	for i := n; i < len(dst); i++ {
-		var sum float32
-		for k, share := range a[:s.count] {
-			sum += share * x[k][i]
-		}
-		dst[i] = sum
-	}
-}
-
 // Add sets dst to x + y.
 func Add(dst, x, y []float32) { Combine(dst, 1, x, 1, y) }
 

@@ -8,6 +8,8 @@ func tile10x1_Float32_AVX2(args *byte)
 
 func tile1x1_Float32_AVX2(args *byte)
 
+func tile4x2_Float32_AVX2(args *byte)
+
 func tile6x2_Float32_AVX2(args *byte)
 
 func tile1x2_Float32_AVX2(args *byte)
@@ -16,6 +18,8 @@ func tile10x1_Int16_AVX2(args *byte)
 
 func tile1x1_Int16_AVX2(args *byte)
 
+func tile4x2_Int16_AVX2(args *byte)
+
 func tile6x2_Int16_AVX2(args *byte)
 
 func tile1x2_Int16_AVX2(args *byte)
@@ -23,6 +27,8 @@ func tile1x2_Int16_AVX2(args *byte)
 func tile10x1_ScaledInt16_AVX2(args *byte)
 
 func tile1x1_ScaledInt16_AVX2(args *byte)
+
+func tile4x2_ScaledInt16_AVX2(args *byte)
 
 func tile6x2_ScaledInt16_AVX2(args *byte)
 
@@ -53,10 +59,6 @@ func momentsAVX2(z []float32, table []float32, period int)
 func mixAVX2(dst []float32, x []float32, y []float32, table []float32, period int)
 
 func combineAVX2(dst []float32, x []float32, y []float32, a float32, b float32)
-
-func combine4AVX2(dst []float32, x0 []float32, x1 []float32, x2 []float32, x3 []float32, a0 float32, a1 float32, a2 float32, a3 float32)
-
-func combine6AVX2(dst []float32, x0 []float32, x1 []float32, x2 []float32, x3 []float32, x4 []float32, x5 []float32, a0 float32, a1 float32, a2 float32, a3 float32, a4 float32, a5 float32)
 
 func peaksAVX2(x []float32, table []float32, period int)
 
@@ -118,6 +120,8 @@ func encodeInt16AVX2(dst []int16, x []float32, inverse float32, zero float32)
 
 func pairInt16AVX2(dst []uint32, x []float32, y []float32, table []float32, period int)
 
+func magnitudesAVX2(x []uint32, table []float32, period int)
+
 func insertAVX2(dst []uint32, x []float32, mask uint32, shift uint32)
 
 func offsetUint8AVX2(dst []uint8, x []int8)
@@ -141,6 +145,16 @@ func butterflyIntAVX2(aRe []uint32, aIm []uint32, bRe []uint32, bIm []uint32, aC
 func addRotatedFloatAVX2(aRe []uint32, aIm []uint32, bRe []uint32, bIm []uint32, cos uint32, sin uint32)
 
 func addRotatedIntAVX2(aRe []uint32, aIm []uint32, bRe []uint32, bIm []uint32, cos uint32, sin uint32)
+
+func splitInputAVX2(components []float32, image []float32, outside []float32, starts []int32, stride int)
+
+func splitResultAVX2(components []float32, image []float32, outside []float32, starts []int32, stride int)
+
+func joinKernelAVX2(components []float32, image []float32, outside []float32, starts []int32, stride int)
+
+func addKernelAVX2(components []float32, image []float32, outside []float32, starts []int32, stride int)
+
+func joinResultAVX2(components []float32, image []float32, outside []float32, starts []int32, stride int)
 
 func tile10x1_Float32_AVX512(args *byte)
 
@@ -238,10 +252,6 @@ func mixAVX512(dst []float32, x []float32, y []float32, table []float32, period 
 
 func combineAVX512(dst []float32, x []float32, y []float32, a float32, b float32)
 
-func combine4AVX512(dst []float32, x0 []float32, x1 []float32, x2 []float32, x3 []float32, a0 float32, a1 float32, a2 float32, a3 float32)
-
-func combine6AVX512(dst []float32, x0 []float32, x1 []float32, x2 []float32, x3 []float32, x4 []float32, x5 []float32, a0 float32, a1 float32, a2 float32, a3 float32, a4 float32, a5 float32)
-
 func peaksAVX512(x []float32, table []float32, period int)
 
 func squaresAVX512(x []float32, table []float32, period int)
@@ -302,6 +312,8 @@ func encodeInt16AVX512(dst []int16, x []float32, inverse float32, zero float32)
 
 func pairInt16AVX512(dst []uint32, x []float32, y []float32, table []float32, period int)
 
+func magnitudesAVX512(x []uint32, table []float32, period int)
+
 func insertAVX512(dst []uint32, x []float32, mask uint32, shift uint32)
 
 func offsetUint8AVX512(dst []uint8, x []int8)
@@ -325,3 +337,13 @@ func butterflyIntAVX512(aRe []uint32, aIm []uint32, bRe []uint32, bIm []uint32, 
 func addRotatedFloatAVX512(aRe []uint32, aIm []uint32, bRe []uint32, bIm []uint32, cos uint32, sin uint32)
 
 func addRotatedIntAVX512(aRe []uint32, aIm []uint32, bRe []uint32, bIm []uint32, cos uint32, sin uint32)
+
+func splitInputAVX512(components []float32, image []float32, outside []float32, starts []int32, stride int)
+
+func splitResultAVX512(components []float32, image []float32, outside []float32, starts []int32, stride int)
+
+func joinKernelAVX512(components []float32, image []float32, outside []float32, starts []int32, stride int)
+
+func addKernelAVX512(components []float32, image []float32, outside []float32, starts []int32, stride int)
+
+func joinResultAVX512(components []float32, image []float32, outside []float32, starts []int32, stride int)

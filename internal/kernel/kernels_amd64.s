@@ -244,6 +244,129 @@ next:
 	VZEROUPPER
 	RET
 
+// func tile4x2_Float32_AVX2(args *byte)
+// Requires: AVX, FMA3
+TEXT ·tile4x2_Float32_AVX2(SB), NOSPLIT, $16-8
+	MOVQ args+0(FP), DX
+	MOVQ $0x00000000, (SP)
+	MOVQ 56(DX), BX
+	MOVQ 72(DX), AX
+	LEAQ (BX)(AX*4), AX
+	MOVQ AX, 8(SP)
+
+tile:
+	CMPQ    96(DX), $0x00
+	JE      fresh
+	MOVQ    (SP), AX
+	MOVQ    48(DX), BX
+	MOVLQSX (BX)(AX*4), R8
+	ADDQ    16(DX), R8
+	MOVLQSX 4(BX)(AX*4), R9
+	ADDQ    16(DX), R9
+	MOVLQSX 8(BX)(AX*4), R10
+	ADDQ    16(DX), R10
+	MOVLQSX 12(BX)(AX*4), R11
+	ADDQ    16(DX), R11
+	VMOVUPS (R8), Y0
+	VMOVUPS 32(R8), Y1
+	VMOVUPS (R9), Y2
+	VMOVUPS 32(R9), Y3
+	VMOVUPS (R10), Y4
+	VMOVUPS 32(R10), Y5
+	VMOVUPS (R11), Y6
+	VMOVUPS 32(R11), Y7
+	JMP     multiply
+
+fresh:
+	MOVQ    24(DX), CX
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	VMOVAPS Y0, Y2
+	VMOVAPS Y1, Y3
+	VMOVAPS Y0, Y4
+	VMOVAPS Y1, Y5
+	VMOVAPS Y0, Y6
+	VMOVAPS Y1, Y7
+
+multiply:
+	CMPQ    72(DX), $0x00
+	JE      finish
+	MOVQ    (SP), AX
+	MOVQ    40(DX), BX
+	MOVLQSX (BX)(AX*4), R8
+	ADDQ    (DX), R8
+	MOVLQSX 4(BX)(AX*4), R9
+	ADDQ    (DX), R9
+	MOVLQSX 8(BX)(AX*4), R10
+	ADDQ    (DX), R10
+	MOVLQSX 12(BX)(AX*4), R11
+	ADDQ    (DX), R11
+	MOVQ    56(DX), BX
+	MOVQ    8(DX), CX
+
+depth:
+	MOVLQSX      (BX), AX
+	VMOVUPS      (CX), Y8
+	VMOVUPS      32(CX), Y9
+	VBROADCASTSS (R8)(AX*1), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS (R9)(AX*1), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS (R10)(AX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS (R11)(AX*1), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	ADDQ         88(DX), CX
+	ADDQ         $0x04, BX
+	CMPQ         BX, 8(SP)
+	JB           depth
+
+finish:
+	MOVQ    (SP), AX
+	MOVQ    48(DX), BX
+	MOVLQSX (BX)(AX*4), R8
+	ADDQ    16(DX), R8
+	MOVLQSX 4(BX)(AX*4), R9
+	ADDQ    16(DX), R9
+	MOVLQSX 8(BX)(AX*4), R10
+	ADDQ    16(DX), R10
+	MOVLQSX 12(BX)(AX*4), R11
+	ADDQ    16(DX), R11
+	CMPQ    112(DX), $0x000000ff
+	JNE     masked
+	VMOVUPS Y0, (R8)
+	VMOVUPS Y1, 32(R8)
+	VMOVUPS Y2, (R9)
+	VMOVUPS Y3, 32(R9)
+	VMOVUPS Y4, (R10)
+	VMOVUPS Y5, 32(R10)
+	VMOVUPS Y6, (R11)
+	VMOVUPS Y7, 32(R11)
+	JMP     next
+
+masked:
+	VMOVUPS    120(DX), Y8
+	VMOVUPS    Y0, (R8)
+	VMASKMOVPS Y1, Y8, 32(R8)
+	VMOVUPS    Y2, (R9)
+	VMASKMOVPS Y3, Y8, 32(R9)
+	VMOVUPS    Y4, (R10)
+	VMASKMOVPS Y5, Y8, 32(R10)
+	VMOVUPS    Y6, (R11)
+	VMASKMOVPS Y7, Y8, 32(R11)
+
+next:
+	ADDQ $0x04, AX
+	MOVQ AX, (SP)
+	CMPQ AX, 64(DX)
+	JB   tile
+	VZEROUPPER
+	RET
+
 // func tile6x2_Float32_AVX2(args *byte)
 // Requires: AVX, FMA3
 TEXT ·tile6x2_Float32_AVX2(SB), NOSPLIT, $16-8
@@ -1032,6 +1155,367 @@ masked:
 
 next:
 	ADDQ $0x01, AX
+	MOVQ AX, (SP)
+	CMPQ AX, 64(DX)
+	JB   tile
+	VZEROUPPER
+	RET
+
+// func tile4x2_Int16_AVX2(args *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·tile4x2_Int16_AVX2(SB), NOSPLIT, $32-8
+	MOVQ args+0(FP), DX
+	MOVQ $0x00000000, (SP)
+	MOVQ 56(DX), BX
+	MOVQ 72(DX), AX
+	LEAQ (BX)(AX*4), AX
+	MOVQ AX, 8(SP)
+
+tile:
+	CMPQ    96(DX), $0x00
+	JE      fresh
+	MOVQ    (SP), AX
+	MOVQ    48(DX), BX
+	MOVLQSX (BX)(AX*4), R8
+	ADDQ    16(DX), R8
+	MOVLQSX 4(BX)(AX*4), R9
+	ADDQ    16(DX), R9
+	MOVLQSX 8(BX)(AX*4), R10
+	ADDQ    16(DX), R10
+	MOVLQSX 12(BX)(AX*4), R11
+	ADDQ    16(DX), R11
+	VMOVUPS (R8), Y0
+	VMOVUPS 32(R8), Y1
+	VMOVUPS (R9), Y2
+	VMOVUPS 32(R9), Y3
+	VMOVUPS (R10), Y4
+	VMOVUPS 32(R10), Y5
+	VMOVUPS (R11), Y6
+	VMOVUPS 32(R11), Y7
+	JMP     multiply
+
+fresh:
+	MOVQ    24(DX), CX
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	VMOVAPS Y0, Y2
+	VMOVAPS Y1, Y3
+	VMOVAPS Y0, Y4
+	VMOVAPS Y1, Y5
+	VMOVAPS Y0, Y6
+	VMOVAPS Y1, Y7
+
+multiply:
+	CMPQ    72(DX), $0x00
+	JE      finish
+	MOVQ    (SP), AX
+	MOVQ    40(DX), BX
+	MOVLQSX (BX)(AX*4), R8
+	ADDQ    (DX), R8
+	MOVLQSX 4(BX)(AX*4), R9
+	ADDQ    (DX), R9
+	MOVLQSX 8(BX)(AX*4), R10
+	ADDQ    (DX), R10
+	MOVLQSX 12(BX)(AX*4), R11
+	ADDQ    (DX), R11
+	MOVQ    56(DX), BX
+	MOVQ    8(DX), CX
+	MOVQ    80(DX), AX
+	TESTQ   AX, AX
+	JE      depth
+	LEAQ    (BX)(AX*4), AX
+	MOVQ    AX, 16(SP)
+	MOVQ    $0x00000000, 24(SP)
+	MOVQ    (SP), R12
+	ANDQ    $0x07, R12
+	IMULQ   88(DX), R12
+	MOVQ    R12, R13
+	ADDQ    88(DX), R13
+
+runs:
+	MOVLQSX      (BX), AX
+	SUBQ         24(SP), AX
+	ADDQ         AX, 24(SP)
+	ADDQ         AX, R8
+	ADDQ         AX, R9
+	ADDQ         AX, R10
+	ADDQ         AX, R11
+	PREFETCHT1   64(CX)(R12*1)
+	PREFETCHT1   64(CX)(R13*1)
+	VMOVUPS      (CX), Y8
+	VMOVUPS      32(CX), Y9
+	VBROADCASTSS (R8), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y0, Y0
+	VPADDD       Y10, Y1, Y1
+	VBROADCASTSS (R9), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y2, Y2
+	VPADDD       Y10, Y3, Y3
+	VBROADCASTSS (R10), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y4, Y4
+	VPADDD       Y10, Y5, Y5
+	VBROADCASTSS (R11), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y6, Y6
+	VPADDD       Y10, Y7, Y7
+	ADDQ         88(DX), CX
+	VMOVUPS      (CX), Y8
+	VMOVUPS      32(CX), Y9
+	VBROADCASTSS 4(R8), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y0, Y0
+	VPADDD       Y10, Y1, Y1
+	VBROADCASTSS 4(R9), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y2, Y2
+	VPADDD       Y10, Y3, Y3
+	VBROADCASTSS 4(R10), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y4, Y4
+	VPADDD       Y10, Y5, Y5
+	VBROADCASTSS 4(R11), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y6, Y6
+	VPADDD       Y10, Y7, Y7
+	ADDQ         88(DX), CX
+	VMOVUPS      (CX), Y8
+	VMOVUPS      32(CX), Y9
+	VBROADCASTSS 8(R8), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y0, Y0
+	VPADDD       Y10, Y1, Y1
+	VBROADCASTSS 8(R9), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y2, Y2
+	VPADDD       Y10, Y3, Y3
+	VBROADCASTSS 8(R10), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y4, Y4
+	VPADDD       Y10, Y5, Y5
+	VBROADCASTSS 8(R11), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y6, Y6
+	VPADDD       Y10, Y7, Y7
+	ADDQ         88(DX), CX
+	VMOVUPS      (CX), Y8
+	VMOVUPS      32(CX), Y9
+	VBROADCASTSS 12(R8), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y0, Y0
+	VPADDD       Y10, Y1, Y1
+	VBROADCASTSS 12(R9), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y2, Y2
+	VPADDD       Y10, Y3, Y3
+	VBROADCASTSS 12(R10), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y4, Y4
+	VPADDD       Y10, Y5, Y5
+	VBROADCASTSS 12(R11), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y6, Y6
+	VPADDD       Y10, Y7, Y7
+	ADDQ         88(DX), CX
+	VMOVUPS      (CX), Y8
+	VMOVUPS      32(CX), Y9
+	VBROADCASTSS 16(R8), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y0, Y0
+	VPADDD       Y10, Y1, Y1
+	VBROADCASTSS 16(R9), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y2, Y2
+	VPADDD       Y10, Y3, Y3
+	VBROADCASTSS 16(R10), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y4, Y4
+	VPADDD       Y10, Y5, Y5
+	VBROADCASTSS 16(R11), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y6, Y6
+	VPADDD       Y10, Y7, Y7
+	ADDQ         88(DX), CX
+	VMOVUPS      (CX), Y8
+	VMOVUPS      32(CX), Y9
+	VBROADCASTSS 20(R8), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y0, Y0
+	VPADDD       Y10, Y1, Y1
+	VBROADCASTSS 20(R9), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y2, Y2
+	VPADDD       Y10, Y3, Y3
+	VBROADCASTSS 20(R10), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y4, Y4
+	VPADDD       Y10, Y5, Y5
+	VBROADCASTSS 20(R11), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y6, Y6
+	VPADDD       Y10, Y7, Y7
+	ADDQ         88(DX), CX
+	VMOVUPS      (CX), Y8
+	VMOVUPS      32(CX), Y9
+	VBROADCASTSS 24(R8), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y0, Y0
+	VPADDD       Y10, Y1, Y1
+	VBROADCASTSS 24(R9), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y2, Y2
+	VPADDD       Y10, Y3, Y3
+	VBROADCASTSS 24(R10), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y4, Y4
+	VPADDD       Y10, Y5, Y5
+	VBROADCASTSS 24(R11), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y6, Y6
+	VPADDD       Y10, Y7, Y7
+	ADDQ         88(DX), CX
+	VMOVUPS      (CX), Y8
+	VMOVUPS      32(CX), Y9
+	VBROADCASTSS 28(R8), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y0, Y0
+	VPADDD       Y10, Y1, Y1
+	VBROADCASTSS 28(R9), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y2, Y2
+	VPADDD       Y10, Y3, Y3
+	VBROADCASTSS 28(R10), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y4, Y4
+	VPADDD       Y10, Y5, Y5
+	VBROADCASTSS 28(R11), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y6, Y6
+	VPADDD       Y10, Y7, Y7
+	ADDQ         88(DX), CX
+	ADDQ         $0x20, BX
+	CMPQ         BX, 16(SP)
+	JB           runs
+	CMPQ         BX, 8(SP)
+	JE           finish
+	XORQ         AX, AX
+	SUBQ         24(SP), AX
+	ADDQ         AX, 24(SP)
+	ADDQ         AX, R8
+	ADDQ         AX, R9
+	ADDQ         AX, R10
+	ADDQ         AX, R11
+
+depth:
+	MOVLQSX      (BX), AX
+	VMOVUPS      (CX), Y8
+	VMOVUPS      32(CX), Y9
+	VBROADCASTSS (R8)(AX*1), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y0, Y0
+	VPADDD       Y10, Y1, Y1
+	VBROADCASTSS (R9)(AX*1), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y2, Y2
+	VPADDD       Y10, Y3, Y3
+	VBROADCASTSS (R10)(AX*1), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y4, Y4
+	VPADDD       Y10, Y5, Y5
+	VBROADCASTSS (R11)(AX*1), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y6, Y6
+	VPADDD       Y10, Y7, Y7
+	ADDQ         88(DX), CX
+	ADDQ         $0x04, BX
+	CMPQ         BX, 8(SP)
+	JB           depth
+
+finish:
+	MOVQ      (SP), AX
+	MOVQ      48(DX), BX
+	MOVLQSX   (BX)(AX*4), R8
+	ADDQ      16(DX), R8
+	MOVLQSX   4(BX)(AX*4), R9
+	ADDQ      16(DX), R9
+	MOVLQSX   8(BX)(AX*4), R10
+	ADDQ      16(DX), R10
+	MOVLQSX   12(BX)(AX*4), R11
+	ADDQ      16(DX), R11
+	CMPQ      104(DX), $0x00
+	JE        store
+	VCVTDQ2PS Y0, Y0
+	VCVTDQ2PS Y1, Y1
+	VCVTDQ2PS Y2, Y2
+	VCVTDQ2PS Y3, Y3
+	VCVTDQ2PS Y4, Y4
+	VCVTDQ2PS Y5, Y5
+	VCVTDQ2PS Y6, Y6
+	VCVTDQ2PS Y7, Y7
+
+store:
+	CMPQ    112(DX), $0x000000ff
+	JNE     masked
+	VMOVUPS Y0, (R8)
+	VMOVUPS Y1, 32(R8)
+	VMOVUPS Y2, (R9)
+	VMOVUPS Y3, 32(R9)
+	VMOVUPS Y4, (R10)
+	VMOVUPS Y5, 32(R10)
+	VMOVUPS Y6, (R11)
+	VMOVUPS Y7, 32(R11)
+	JMP     next
+
+masked:
+	VMOVUPS    120(DX), Y8
+	VMOVUPS    Y0, (R8)
+	VMASKMOVPS Y1, Y8, 32(R8)
+	VMOVUPS    Y2, (R9)
+	VMASKMOVPS Y3, Y8, 32(R9)
+	VMOVUPS    Y4, (R10)
+	VMASKMOVPS Y5, Y8, 32(R10)
+	VMOVUPS    Y6, (R11)
+	VMASKMOVPS Y7, Y8, 32(R11)
+
+next:
+	ADDQ $0x04, AX
 	MOVQ AX, (SP)
 	CMPQ AX, 64(DX)
 	JB   tile
@@ -2177,6 +2661,379 @@ masked:
 
 next:
 	ADDQ $0x01, AX
+	MOVQ AX, (SP)
+	CMPQ AX, 64(DX)
+	JB   tile
+	VZEROUPPER
+	RET
+
+// func tile4x2_ScaledInt16_AVX2(args *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·tile4x2_ScaledInt16_AVX2(SB), NOSPLIT, $32-8
+	MOVQ args+0(FP), DX
+	MOVQ $0x00000000, (SP)
+	MOVQ 56(DX), BX
+	MOVQ 72(DX), AX
+	LEAQ (BX)(AX*4), AX
+	MOVQ AX, 8(SP)
+
+tile:
+	MOVQ       24(DX), CX
+	VMOVUPS    (CX), Y0
+	VMOVUPS    32(CX), Y1
+	VMOVAPS    Y0, Y2
+	VMOVAPS    Y1, Y3
+	VMOVAPS    Y0, Y4
+	VMOVAPS    Y1, Y5
+	VMOVAPS    Y0, Y6
+	VMOVAPS    Y1, Y7
+	CMPQ       96(DX), $0x00
+	JE         fetched
+	MOVQ       (SP), AX
+	MOVQ       48(DX), BX
+	MOVLQSX    (BX)(AX*4), R8
+	ADDQ       16(DX), R8
+	MOVLQSX    4(BX)(AX*4), R9
+	ADDQ       16(DX), R9
+	MOVLQSX    8(BX)(AX*4), R10
+	ADDQ       16(DX), R10
+	MOVLQSX    12(BX)(AX*4), R11
+	ADDQ       16(DX), R11
+	PREFETCHT0 (R8)
+	PREFETCHT0 (R9)
+	PREFETCHT0 (R10)
+	PREFETCHT0 (R11)
+
+fetched:
+	CMPQ    72(DX), $0x00
+	JE      finish
+	MOVQ    (SP), AX
+	MOVQ    40(DX), BX
+	MOVLQSX (BX)(AX*4), R8
+	ADDQ    (DX), R8
+	MOVLQSX 4(BX)(AX*4), R9
+	ADDQ    (DX), R9
+	MOVLQSX 8(BX)(AX*4), R10
+	ADDQ    (DX), R10
+	MOVLQSX 12(BX)(AX*4), R11
+	ADDQ    (DX), R11
+	MOVQ    56(DX), BX
+	MOVQ    8(DX), CX
+	MOVQ    80(DX), AX
+	TESTQ   AX, AX
+	JE      depth
+	LEAQ    (BX)(AX*4), AX
+	MOVQ    AX, 16(SP)
+	MOVQ    $0x00000000, 24(SP)
+	MOVQ    (SP), R12
+	ANDQ    $0x07, R12
+	IMULQ   88(DX), R12
+	MOVQ    R12, R13
+	ADDQ    88(DX), R13
+
+runs:
+	MOVLQSX      (BX), AX
+	SUBQ         24(SP), AX
+	ADDQ         AX, 24(SP)
+	ADDQ         AX, R8
+	ADDQ         AX, R9
+	ADDQ         AX, R10
+	ADDQ         AX, R11
+	PREFETCHT1   64(CX)(R12*1)
+	PREFETCHT1   64(CX)(R13*1)
+	VMOVUPS      (CX), Y8
+	VMOVUPS      32(CX), Y9
+	VBROADCASTSS (R8), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y0, Y0
+	VPADDD       Y10, Y1, Y1
+	VBROADCASTSS (R9), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y2, Y2
+	VPADDD       Y10, Y3, Y3
+	VBROADCASTSS (R10), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y4, Y4
+	VPADDD       Y10, Y5, Y5
+	VBROADCASTSS (R11), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y6, Y6
+	VPADDD       Y10, Y7, Y7
+	ADDQ         88(DX), CX
+	VMOVUPS      (CX), Y8
+	VMOVUPS      32(CX), Y9
+	VBROADCASTSS 4(R8), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y0, Y0
+	VPADDD       Y10, Y1, Y1
+	VBROADCASTSS 4(R9), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y2, Y2
+	VPADDD       Y10, Y3, Y3
+	VBROADCASTSS 4(R10), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y4, Y4
+	VPADDD       Y10, Y5, Y5
+	VBROADCASTSS 4(R11), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y6, Y6
+	VPADDD       Y10, Y7, Y7
+	ADDQ         88(DX), CX
+	VMOVUPS      (CX), Y8
+	VMOVUPS      32(CX), Y9
+	VBROADCASTSS 8(R8), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y0, Y0
+	VPADDD       Y10, Y1, Y1
+	VBROADCASTSS 8(R9), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y2, Y2
+	VPADDD       Y10, Y3, Y3
+	VBROADCASTSS 8(R10), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y4, Y4
+	VPADDD       Y10, Y5, Y5
+	VBROADCASTSS 8(R11), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y6, Y6
+	VPADDD       Y10, Y7, Y7
+	ADDQ         88(DX), CX
+	VMOVUPS      (CX), Y8
+	VMOVUPS      32(CX), Y9
+	VBROADCASTSS 12(R8), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y0, Y0
+	VPADDD       Y10, Y1, Y1
+	VBROADCASTSS 12(R9), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y2, Y2
+	VPADDD       Y10, Y3, Y3
+	VBROADCASTSS 12(R10), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y4, Y4
+	VPADDD       Y10, Y5, Y5
+	VBROADCASTSS 12(R11), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y6, Y6
+	VPADDD       Y10, Y7, Y7
+	ADDQ         88(DX), CX
+	VMOVUPS      (CX), Y8
+	VMOVUPS      32(CX), Y9
+	VBROADCASTSS 16(R8), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y0, Y0
+	VPADDD       Y10, Y1, Y1
+	VBROADCASTSS 16(R9), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y2, Y2
+	VPADDD       Y10, Y3, Y3
+	VBROADCASTSS 16(R10), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y4, Y4
+	VPADDD       Y10, Y5, Y5
+	VBROADCASTSS 16(R11), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y6, Y6
+	VPADDD       Y10, Y7, Y7
+	ADDQ         88(DX), CX
+	VMOVUPS      (CX), Y8
+	VMOVUPS      32(CX), Y9
+	VBROADCASTSS 20(R8), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y0, Y0
+	VPADDD       Y10, Y1, Y1
+	VBROADCASTSS 20(R9), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y2, Y2
+	VPADDD       Y10, Y3, Y3
+	VBROADCASTSS 20(R10), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y4, Y4
+	VPADDD       Y10, Y5, Y5
+	VBROADCASTSS 20(R11), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y6, Y6
+	VPADDD       Y10, Y7, Y7
+	ADDQ         88(DX), CX
+	VMOVUPS      (CX), Y8
+	VMOVUPS      32(CX), Y9
+	VBROADCASTSS 24(R8), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y0, Y0
+	VPADDD       Y10, Y1, Y1
+	VBROADCASTSS 24(R9), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y2, Y2
+	VPADDD       Y10, Y3, Y3
+	VBROADCASTSS 24(R10), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y4, Y4
+	VPADDD       Y10, Y5, Y5
+	VBROADCASTSS 24(R11), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y6, Y6
+	VPADDD       Y10, Y7, Y7
+	ADDQ         88(DX), CX
+	VMOVUPS      (CX), Y8
+	VMOVUPS      32(CX), Y9
+	VBROADCASTSS 28(R8), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y0, Y0
+	VPADDD       Y10, Y1, Y1
+	VBROADCASTSS 28(R9), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y2, Y2
+	VPADDD       Y10, Y3, Y3
+	VBROADCASTSS 28(R10), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y4, Y4
+	VPADDD       Y10, Y5, Y5
+	VBROADCASTSS 28(R11), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y6, Y6
+	VPADDD       Y10, Y7, Y7
+	ADDQ         88(DX), CX
+	ADDQ         $0x20, BX
+	CMPQ         BX, 16(SP)
+	JB           runs
+	CMPQ         BX, 8(SP)
+	JE           finish
+	XORQ         AX, AX
+	SUBQ         24(SP), AX
+	ADDQ         AX, 24(SP)
+	ADDQ         AX, R8
+	ADDQ         AX, R9
+	ADDQ         AX, R10
+	ADDQ         AX, R11
+
+depth:
+	MOVLQSX      (BX), AX
+	VMOVUPS      (CX), Y8
+	VMOVUPS      32(CX), Y9
+	VBROADCASTSS (R8)(AX*1), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y0, Y0
+	VPADDD       Y10, Y1, Y1
+	VBROADCASTSS (R9)(AX*1), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y2, Y2
+	VPADDD       Y10, Y3, Y3
+	VBROADCASTSS (R10)(AX*1), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y4, Y4
+	VPADDD       Y10, Y5, Y5
+	VBROADCASTSS (R11)(AX*1), Y10
+	VPMADDWD     Y8, Y10, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPADDD       Y11, Y6, Y6
+	VPADDD       Y10, Y7, Y7
+	ADDQ         88(DX), CX
+	ADDQ         $0x04, BX
+	CMPQ         BX, 8(SP)
+	JB           depth
+
+finish:
+	MOVQ      (SP), AX
+	MOVQ      48(DX), BX
+	MOVLQSX   (BX)(AX*4), R8
+	ADDQ      16(DX), R8
+	MOVLQSX   4(BX)(AX*4), R9
+	ADDQ      16(DX), R9
+	MOVLQSX   8(BX)(AX*4), R10
+	ADDQ      16(DX), R10
+	MOVLQSX   12(BX)(AX*4), R11
+	ADDQ      16(DX), R11
+	CMPQ      104(DX), $0x00
+	JE        store
+	VCVTDQ2PS Y0, Y0
+	VCVTDQ2PS Y1, Y1
+	VCVTDQ2PS Y2, Y2
+	VCVTDQ2PS Y3, Y3
+	VCVTDQ2PS Y4, Y4
+	VCVTDQ2PS Y5, Y5
+	VCVTDQ2PS Y6, Y6
+	VCVTDQ2PS Y7, Y7
+	MOVQ      32(DX), CX
+	VMULPS    (CX), Y0, Y0
+	VMULPS    32(CX), Y1, Y1
+	VMULPS    (CX), Y2, Y2
+	VMULPS    32(CX), Y3, Y3
+	VMULPS    (CX), Y4, Y4
+	VMULPS    32(CX), Y5, Y5
+	VMULPS    (CX), Y6, Y6
+	VMULPS    32(CX), Y7, Y7
+	CMPQ      96(DX), $0x00
+	JE        store
+	VADDPS    (R8), Y0, Y0
+	VADDPS    32(R8), Y1, Y1
+	VADDPS    (R9), Y2, Y2
+	VADDPS    32(R9), Y3, Y3
+	VADDPS    (R10), Y4, Y4
+	VADDPS    32(R10), Y5, Y5
+	VADDPS    (R11), Y6, Y6
+	VADDPS    32(R11), Y7, Y7
+
+store:
+	CMPQ    112(DX), $0x000000ff
+	JNE     masked
+	VMOVUPS Y0, (R8)
+	VMOVUPS Y1, 32(R8)
+	VMOVUPS Y2, (R9)
+	VMOVUPS Y3, 32(R9)
+	VMOVUPS Y4, (R10)
+	VMOVUPS Y5, 32(R10)
+	VMOVUPS Y6, (R11)
+	VMOVUPS Y7, 32(R11)
+	JMP     next
+
+masked:
+	VMOVUPS    120(DX), Y8
+	VMOVUPS    Y0, (R8)
+	VMASKMOVPS Y1, Y8, 32(R8)
+	VMOVUPS    Y2, (R9)
+	VMASKMOVPS Y3, Y8, 32(R9)
+	VMOVUPS    Y4, (R10)
+	VMASKMOVPS Y5, Y8, 32(R10)
+	VMOVUPS    Y6, (R11)
+	VMASKMOVPS Y7, Y8, 32(R11)
+
+next:
+	ADDQ $0x04, AX
 	MOVQ AX, (SP)
 	CMPQ AX, 64(DX)
 	JB   tile
@@ -3993,66 +4850,6 @@ loop:
 	VZEROUPPER
 	RET
 
-// func combine4AVX2(dst []float32, x0 []float32, x1 []float32, x2 []float32, x3 []float32, a0 float32, a1 float32, a2 float32, a3 float32)
-// Requires: AVX, FMA3
-TEXT ·combine4AVX2(SB), NOSPLIT, $0-136
-	MOVQ         dst_base+0(FP), CX
-	MOVQ         x0_base+24(FP), DX
-	VBROADCASTSS a0+120(FP), Y0
-	MOVQ         x1_base+48(FP), BX
-	VBROADCASTSS a1+124(FP), Y1
-	MOVQ         x2_base+72(FP), SI
-	VBROADCASTSS a2+128(FP), Y2
-	MOVQ         x3_base+96(FP), DI
-	VBROADCASTSS a3+132(FP), Y3
-	MOVQ         dst_len+8(FP), R8
-	XORQ         AX, AX
-
-loop:
-	VMULPS      (DX)(AX*4), Y0, Y4
-	VFMADD231PS (BX)(AX*4), Y1, Y4
-	VFMADD231PS (SI)(AX*4), Y2, Y4
-	VFMADD231PS (DI)(AX*4), Y3, Y4
-	VMOVUPS     Y4, (CX)(AX*4)
-	ADDQ        $0x08, AX
-	CMPQ        AX, R8
-	JB          loop
-	VZEROUPPER
-	RET
-
-// func combine6AVX2(dst []float32, x0 []float32, x1 []float32, x2 []float32, x3 []float32, x4 []float32, x5 []float32, a0 float32, a1 float32, a2 float32, a3 float32, a4 float32, a5 float32)
-// Requires: AVX, FMA3
-TEXT ·combine6AVX2(SB), NOSPLIT, $0-192
-	MOVQ         dst_base+0(FP), CX
-	MOVQ         x0_base+24(FP), DX
-	VBROADCASTSS a0+168(FP), Y0
-	MOVQ         x1_base+48(FP), BX
-	VBROADCASTSS a1+172(FP), Y1
-	MOVQ         x2_base+72(FP), SI
-	VBROADCASTSS a2+176(FP), Y2
-	MOVQ         x3_base+96(FP), DI
-	VBROADCASTSS a3+180(FP), Y3
-	MOVQ         x4_base+120(FP), R8
-	VBROADCASTSS a4+184(FP), Y4
-	MOVQ         x5_base+144(FP), R9
-	VBROADCASTSS a5+188(FP), Y5
-	MOVQ         dst_len+8(FP), R10
-	XORQ         AX, AX
-
-loop:
-	VMULPS      (DX)(AX*4), Y0, Y6
-	VFMADD231PS (BX)(AX*4), Y1, Y6
-	VFMADD231PS (SI)(AX*4), Y2, Y6
-	VFMADD231PS (DI)(AX*4), Y3, Y6
-	VFMADD231PS (R8)(AX*4), Y4, Y6
-	VFMADD231PS (R9)(AX*4), Y5, Y6
-	VMOVUPS     Y6, (CX)(AX*4)
-	ADDQ        $0x08, AX
-	CMPQ        AX, R10
-	JB          loop
-	VZEROUPPER
-	RET
-
 // func peaksAVX2(x []float32, table []float32, period int)
 // Requires: AVX, AVX2, CMOV
 TEXT ·peaksAVX2(SB), NOSPLIT, $0-56
@@ -5417,6 +6214,91 @@ loop:
 	VZEROUPPER
 	RET
 
+// func magnitudesAVX2(x []uint32, table []float32, period int)
+// Requires: AVX, AVX2, CMOV
+TEXT ·magnitudesAVX2(SB), NOSPLIT, $0-56
+	MOVQ         period+48(FP), DX
+	MOVQ         x_base+0(FP), BX
+	MOVQ         table_base+24(FP), SI
+	MOVL         $0x00000000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x0000ffff, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVQ         x_len+8(FP), DI
+	XORQ         AX, AX
+	XORQ         R8, R8
+	XORQ         CX, CX
+	SUBQ         $0x20, DI
+	JLE          rest
+
+repeated:
+	VMOVUPS   (BX)(AX*4), Y2
+	VPSUBW    Y2, Y0, Y3
+	VPMAXSW   Y2, Y3, Y2
+	VANDPS    Y1, Y2, Y3
+	VPSRLD    $0x10, Y2, Y2
+	VPADDD    Y2, Y3, Y2
+	VCVTDQ2PS Y2, Y2
+	VADDPS    (SI)(CX*4), Y2, Y2
+	VMOVUPS   Y2, (SI)(CX*4)
+	VMOVUPS   32(BX)(AX*4), Y2
+	VPSUBW    Y2, Y0, Y3
+	VPMAXSW   Y2, Y3, Y2
+	VANDPS    Y1, Y2, Y3
+	VPSRLD    $0x10, Y2, Y2
+	VPADDD    Y2, Y3, Y2
+	VCVTDQ2PS Y2, Y2
+	VADDPS    32(SI)(CX*4), Y2, Y2
+	VMOVUPS   Y2, 32(SI)(CX*4)
+	VMOVUPS   64(BX)(AX*4), Y2
+	VPSUBW    Y2, Y0, Y3
+	VPMAXSW   Y2, Y3, Y2
+	VANDPS    Y1, Y2, Y3
+	VPSRLD    $0x10, Y2, Y2
+	VPADDD    Y2, Y3, Y2
+	VCVTDQ2PS Y2, Y2
+	VADDPS    64(SI)(CX*4), Y2, Y2
+	VMOVUPS   Y2, 64(SI)(CX*4)
+	VMOVUPS   96(BX)(AX*4), Y2
+	VPSUBW    Y2, Y0, Y3
+	VPMAXSW   Y2, Y3, Y2
+	VANDPS    Y1, Y2, Y3
+	VPSRLD    $0x10, Y2, Y2
+	VPADDD    Y2, Y3, Y2
+	VCVTDQ2PS Y2, Y2
+	VADDPS    96(SI)(CX*4), Y2, Y2
+	VMOVUPS   Y2, 96(SI)(CX*4)
+	ADDQ      $0x20, AX
+	ADDQ      $0x20, CX
+	CMPQ      CX, DX
+	CMOVQEQ   R8, CX
+	CMPQ      AX, DI
+	JB        repeated
+
+rest:
+	ADDQ $0x20, DI
+
+loop:
+	VMOVUPS   (BX)(AX*4), Y2
+	VPSUBW    Y2, Y0, Y3
+	VPMAXSW   Y2, Y3, Y2
+	VANDPS    Y1, Y2, Y3
+	VPSRLD    $0x10, Y2, Y2
+	VPADDD    Y2, Y3, Y2
+	VCVTDQ2PS Y2, Y2
+	VADDPS    (SI)(CX*4), Y2, Y2
+	VMOVUPS   Y2, (SI)(CX*4)
+	ADDQ      $0x08, AX
+	ADDQ      $0x08, CX
+	CMPQ      CX, DX
+	CMOVQEQ   R8, CX
+	CMPQ      AX, DI
+	JB        loop
+	VZEROUPPER
+	RET
+
 // func insertAVX2(dst []uint32, x []float32, mask uint32, shift uint32)
 // Requires: AVX, AVX2
 TEXT ·insertAVX2(SB), NOSPLIT, $0-56
@@ -5990,6 +6872,380 @@ loop:
 	ADDQ    $0x08, AX
 	CMPQ    AX, DI
 	JB      loop
+	VZEROUPPER
+	RET
+
+// func splitInputAVX2(components []float32, image []float32, outside []float32, starts []int32, stride int)
+// Requires: AVX, AVX2, CMOV, FMA3
+TEXT ·splitInputAVX2(SB), NOSPLIT, $0-104
+	MOVL         $0x40000000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0xc0000000, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0x40800000, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVL         $0xc0800000, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	MOVL         $0xc0a00000, AX
+	VMOVD        AX, X4
+	VPBROADCASTD X4, Y4
+	MOVQ         components_base+0(FP), CX
+	MOVQ         stride+96(FP), AX
+	LEAQ         (CX)(AX*4), DX
+	LEAQ         (DX)(AX*4), BX
+	LEAQ         (BX)(AX*4), SI
+	LEAQ         (SI)(AX*4), DI
+	LEAQ         (DI)(AX*4), R8
+	MOVQ         starts_base+72(FP), R14
+	MOVQ         image_base+24(FP), AX
+	MOVLQSX      (R14), R9
+	TESTQ        R9, R9
+	LEAQ         (AX)(R9*4), R9
+	CMOVQLT      outside_base+48(FP), R9
+	MOVLQSX      4(R14), R10
+	TESTQ        R10, R10
+	LEAQ         (AX)(R10*4), R10
+	CMOVQLT      outside_base+48(FP), R10
+	MOVLQSX      8(R14), R11
+	TESTQ        R11, R11
+	LEAQ         (AX)(R11*4), R11
+	CMOVQLT      outside_base+48(FP), R11
+	MOVLQSX      12(R14), R12
+	TESTQ        R12, R12
+	LEAQ         (AX)(R12*4), R12
+	CMOVQLT      outside_base+48(FP), R12
+	MOVLQSX      16(R14), R13
+	TESTQ        R13, R13
+	LEAQ         (AX)(R13*4), R13
+	CMOVQLT      outside_base+48(FP), R13
+	MOVLQSX      20(R14), R14
+	TESTQ        R14, R14
+	LEAQ         (AX)(R14*4), R14
+	CMOVQLT      outside_base+48(FP), R14
+	MOVQ         components_len+8(FP), R15
+	XORQ         AX, AX
+
+loop:
+	VMOVUPS     (R9)(AX*4), Y5
+	VMOVUPS     (R10)(AX*4), Y6
+	VMOVUPS     (R11)(AX*4), Y7
+	VMOVUPS     (R12)(AX*4), Y8
+	VMOVUPS     (R13)(AX*4), Y9
+	VMOVUPS     (R14)(AX*4), Y10
+	VMOVUPS     Y9, Y11
+	VFMADD231PS Y7, Y4, Y11
+	VMOVUPS     Y11, Y11
+	VFMADD231PS Y5, Y2, Y11
+	VMOVUPS     Y11, (CX)(AX*4)
+	VMOVUPS     Y9, Y5
+	VFMADD231PS Y7, Y3, Y5
+	VMOVUPS     Y8, Y11
+	VFMADD231PS Y6, Y3, Y11
+	VADDPS      Y11, Y5, Y12
+	VMOVUPS     Y12, (DX)(AX*4)
+	VSUBPS      Y11, Y5, Y5
+	VMOVUPS     Y5, (BX)(AX*4)
+	VSUBPS      Y7, Y9, Y5
+	VSUBPS      Y6, Y8, Y7
+	VMOVUPS     Y5, Y9
+	VFMADD231PS Y7, Y0, Y9
+	VMOVUPS     Y9, (SI)(AX*4)
+	VMOVUPS     Y5, Y5
+	VFMADD231PS Y7, Y1, Y5
+	VMOVUPS     Y5, (DI)(AX*4)
+	VMOVUPS     Y10, Y5
+	VFMADD231PS Y8, Y4, Y5
+	VMOVUPS     Y5, Y5
+	VFMADD231PS Y6, Y2, Y5
+	VMOVUPS     Y5, (R8)(AX*4)
+	ADDQ        $0x08, AX
+	CMPQ        AX, R15
+	JB          loop
+	VZEROUPPER
+	RET
+
+// func splitResultAVX2(components []float32, image []float32, outside []float32, starts []int32, stride int)
+// Requires: AVX, AVX2, CMOV, FMA3
+TEXT ·splitResultAVX2(SB), NOSPLIT, $0-104
+	MOVL         $0x3e800000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x40800000, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0xbe2aaaab, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVL         $0x3daaaaab, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	MOVL         $0x3d2aaaab, AX
+	VMOVD        AX, X4
+	VPBROADCASTD X4, Y4
+	MOVQ         components_base+0(FP), CX
+	MOVQ         stride+96(FP), AX
+	LEAQ         (CX)(AX*4), DX
+	LEAQ         (DX)(AX*4), BX
+	LEAQ         (BX)(AX*4), SI
+	LEAQ         (SI)(AX*4), DI
+	LEAQ         (DI)(AX*4), R8
+	MOVQ         starts_base+72(FP), R12
+	MOVQ         image_base+24(FP), AX
+	MOVLQSX      (R12), R9
+	TESTQ        R9, R9
+	LEAQ         (AX)(R9*4), R9
+	CMOVQLT      outside_base+48(FP), R9
+	MOVLQSX      4(R12), R10
+	TESTQ        R10, R10
+	LEAQ         (AX)(R10*4), R10
+	CMOVQLT      outside_base+48(FP), R10
+	MOVLQSX      8(R12), R11
+	TESTQ        R11, R11
+	LEAQ         (AX)(R11*4), R11
+	CMOVQLT      outside_base+48(FP), R11
+	MOVLQSX      12(R12), R12
+	TESTQ        R12, R12
+	LEAQ         (AX)(R12*4), R12
+	CMOVQLT      outside_base+48(FP), R12
+	MOVQ         components_len+8(FP), R13
+	XORQ         AX, AX
+
+loop:
+	VMOVUPS     (R9)(AX*4), Y5
+	VMOVUPS     (R10)(AX*4), Y6
+	VMOVUPS     (R11)(AX*4), Y7
+	VMOVUPS     (R12)(AX*4), Y8
+	VMULPS      Y5, Y0, Y9
+	VMOVUPS     Y9, (CX)(AX*4)
+	VADDPS      Y7, Y5, Y9
+	VADDPS      Y8, Y6, Y10
+	VMULPS      Y9, Y2, Y9
+	VMULPS      Y10, Y2, Y10
+	VADDPS      Y10, Y9, Y11
+	VMOVUPS     Y11, (DX)(AX*4)
+	VSUBPS      Y10, Y9, Y9
+	VMOVUPS     Y9, (BX)(AX*4)
+	VMOVUPS     Y5, Y5
+	VFMADD231PS Y7, Y1, Y5
+	VMOVUPS     Y6, Y6
+	VFMADD231PS Y8, Y1, Y6
+	VMULPS      Y5, Y4, Y5
+	VMULPS      Y6, Y3, Y6
+	VADDPS      Y6, Y5, Y7
+	VMOVUPS     Y7, (SI)(AX*4)
+	VSUBPS      Y6, Y5, Y5
+	VMOVUPS     Y5, (DI)(AX*4)
+	VMOVUPS     Y8, (R8)(AX*4)
+	ADDQ        $0x08, AX
+	CMPQ        AX, R13
+	JB          loop
+	VZEROUPPER
+	RET
+
+// func joinKernelAVX2(components []float32, image []float32, outside []float32, starts []int32, stride int)
+// Requires: AVX, AVX2, CMOV, FMA3
+TEXT ·joinKernelAVX2(SB), NOSPLIT, $0-104
+	MOVL         $0x40000000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x40800000, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVQ         components_base+0(FP), CX
+	MOVQ         stride+96(FP), AX
+	LEAQ         (CX)(AX*4), DX
+	LEAQ         (DX)(AX*4), BX
+	LEAQ         (BX)(AX*4), SI
+	LEAQ         (SI)(AX*4), DI
+	LEAQ         (DI)(AX*4), R8
+	MOVQ         starts_base+72(FP), R11
+	MOVQ         image_base+24(FP), AX
+	MOVLQSX      (R11), R9
+	TESTQ        R9, R9
+	LEAQ         (AX)(R9*4), R9
+	CMOVQLT      outside_base+48(FP), R9
+	MOVLQSX      4(R11), R10
+	TESTQ        R10, R10
+	LEAQ         (AX)(R10*4), R10
+	CMOVQLT      outside_base+48(FP), R10
+	MOVLQSX      8(R11), R11
+	TESTQ        R11, R11
+	LEAQ         (AX)(R11*4), R11
+	CMOVQLT      outside_base+48(FP), R11
+	MOVQ         components_len+8(FP), R12
+	XORQ         AX, AX
+
+loop:
+	VMOVUPS     (CX)(AX*4), Y2
+	VMOVUPS     (DX)(AX*4), Y3
+	VMOVUPS     (BX)(AX*4), Y4
+	VMOVUPS     (SI)(AX*4), Y5
+	VMOVUPS     (DI)(AX*4), Y6
+	VMOVUPS     (R8)(AX*4), Y7
+	VADDPS      Y4, Y3, Y8
+	VSUBPS      Y4, Y3, Y3
+	VADDPS      Y6, Y5, Y4
+	VSUBPS      Y6, Y5, Y5
+	VADDPS      Y4, Y8, Y6
+	VADDPS      Y2, Y6, Y2
+	VMOVUPS     Y3, Y3
+	VFMADD231PS Y5, Y0, Y3
+	VMOVUPS     Y8, Y5
+	VFMADD231PS Y4, Y1, Y5
+	VADDPS      Y7, Y5, Y4
+	VMOVUPS     Y2, (R9)(AX*4)
+	VMOVUPS     Y3, (R10)(AX*4)
+	VMOVUPS     Y4, (R11)(AX*4)
+	ADDQ        $0x08, AX
+	CMPQ        AX, R12
+	JB          loop
+	VZEROUPPER
+	RET
+
+// func addKernelAVX2(components []float32, image []float32, outside []float32, starts []int32, stride int)
+// Requires: AVX, AVX2, CMOV, FMA3
+TEXT ·addKernelAVX2(SB), NOSPLIT, $0-104
+	MOVL         $0x40000000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x40800000, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVQ         components_base+0(FP), CX
+	MOVQ         stride+96(FP), AX
+	LEAQ         (CX)(AX*4), DX
+	LEAQ         (DX)(AX*4), BX
+	LEAQ         (BX)(AX*4), SI
+	LEAQ         (SI)(AX*4), DI
+	LEAQ         (DI)(AX*4), R8
+	MOVQ         starts_base+72(FP), R11
+	MOVQ         image_base+24(FP), AX
+	MOVLQSX      (R11), R9
+	TESTQ        R9, R9
+	LEAQ         (AX)(R9*4), R9
+	CMOVQLT      outside_base+48(FP), R9
+	MOVLQSX      4(R11), R10
+	TESTQ        R10, R10
+	LEAQ         (AX)(R10*4), R10
+	CMOVQLT      outside_base+48(FP), R10
+	MOVLQSX      8(R11), R11
+	TESTQ        R11, R11
+	LEAQ         (AX)(R11*4), R11
+	CMOVQLT      outside_base+48(FP), R11
+	MOVQ         components_len+8(FP), R12
+	XORQ         AX, AX
+
+loop:
+	VMOVUPS     (CX)(AX*4), Y2
+	VMOVUPS     (DX)(AX*4), Y3
+	VMOVUPS     (BX)(AX*4), Y4
+	VMOVUPS     (SI)(AX*4), Y5
+	VMOVUPS     (DI)(AX*4), Y6
+	VMOVUPS     (R8)(AX*4), Y7
+	VADDPS      Y4, Y3, Y8
+	VSUBPS      Y4, Y3, Y3
+	VADDPS      Y6, Y5, Y4
+	VSUBPS      Y6, Y5, Y5
+	VADDPS      Y4, Y8, Y6
+	VADDPS      Y2, Y6, Y2
+	VMOVUPS     Y3, Y3
+	VFMADD231PS Y5, Y0, Y3
+	VMOVUPS     Y8, Y5
+	VFMADD231PS Y4, Y1, Y5
+	VADDPS      Y7, Y5, Y4
+	VADDPS      (R9)(AX*4), Y2, Y2
+	VMOVUPS     Y2, (R9)(AX*4)
+	VADDPS      (R10)(AX*4), Y3, Y2
+	VMOVUPS     Y2, (R10)(AX*4)
+	VADDPS      (R11)(AX*4), Y4, Y2
+	VMOVUPS     Y2, (R11)(AX*4)
+	ADDQ        $0x08, AX
+	CMPQ        AX, R12
+	JB          loop
+	VZEROUPPER
+	RET
+
+// func joinResultAVX2(components []float32, image []float32, outside []float32, starts []int32, stride int)
+// Requires: AVX, AVX2, CMOV, FMA3
+TEXT ·joinResultAVX2(SB), NOSPLIT, $0-104
+	MOVL         $0x3e800000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x40800000, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0xbe2aaaab, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVL         $0x3daaaaab, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	MOVL         $0x3d2aaaab, AX
+	VMOVD        AX, X4
+	VPBROADCASTD X4, Y4
+	MOVQ         components_base+0(FP), CX
+	MOVQ         stride+96(FP), AX
+	LEAQ         (CX)(AX*4), DX
+	LEAQ         (DX)(AX*4), BX
+	LEAQ         (BX)(AX*4), SI
+	LEAQ         (SI)(AX*4), DI
+	LEAQ         (DI)(AX*4), R8
+	MOVQ         starts_base+72(FP), R12
+	MOVQ         image_base+24(FP), AX
+	MOVLQSX      (R12), R9
+	TESTQ        R9, R9
+	LEAQ         (AX)(R9*4), R9
+	CMOVQLT      outside_base+48(FP), R9
+	MOVLQSX      4(R12), R10
+	TESTQ        R10, R10
+	LEAQ         (AX)(R10*4), R10
+	CMOVQLT      outside_base+48(FP), R10
+	MOVLQSX      8(R12), R11
+	TESTQ        R11, R11
+	LEAQ         (AX)(R11*4), R11
+	CMOVQLT      outside_base+48(FP), R11
+	MOVLQSX      12(R12), R12
+	TESTQ        R12, R12
+	LEAQ         (AX)(R12*4), R12
+	CMOVQLT      outside_base+48(FP), R12
+	MOVQ         components_len+8(FP), R13
+	XORQ         AX, AX
+
+loop:
+	VMOVUPS     (CX)(AX*4), Y5
+	VMOVUPS     (DX)(AX*4), Y6
+	VMOVUPS     (BX)(AX*4), Y7
+	VMOVUPS     (SI)(AX*4), Y8
+	VMOVUPS     (DI)(AX*4), Y9
+	VMOVUPS     (R8)(AX*4), Y10
+	VADDPS      Y7, Y6, Y11
+	VMULPS      Y11, Y2, Y11
+	VADDPS      Y9, Y8, Y12
+	VMULPS      Y12, Y4, Y12
+	VADDPS      Y12, Y11, Y13
+	VMOVUPS     Y13, Y13
+	VFMADD231PS Y5, Y0, Y13
+	VMOVUPS     Y13, (R9)(AX*4)
+	VMOVUPS     Y11, Y5
+	VFMADD231PS Y12, Y1, Y5
+	VMOVUPS     Y5, (R11)(AX*4)
+	VSUBPS      Y7, Y6, Y5
+	VMULPS      Y5, Y2, Y5
+	VSUBPS      Y9, Y8, Y6
+	VMULPS      Y6, Y3, Y6
+	VADDPS      Y6, Y5, Y7
+	VMOVUPS     Y7, (R10)(AX*4)
+	VMOVUPS     Y5, Y5
+	VFMADD231PS Y6, Y1, Y5
+	VADDPS      Y10, Y5, Y5
+	VMOVUPS     Y5, (R12)(AX*4)
+	ADDQ        $0x08, AX
+	CMPQ        AX, R13
+	JB          loop
 	VZEROUPPER
 	RET
 
@@ -12052,66 +13308,6 @@ loop:
 	VZEROUPPER
 	RET
 
-// func combine4AVX512(dst []float32, x0 []float32, x1 []float32, x2 []float32, x3 []float32, a0 float32, a1 float32, a2 float32, a3 float32)
-// Requires: AVX, AVX512F
-TEXT ·combine4AVX512(SB), NOSPLIT, $0-136
-	MOVQ         dst_base+0(FP), CX
-	MOVQ         x0_base+24(FP), DX
-	VBROADCASTSS a0+120(FP), Z0
-	MOVQ         x1_base+48(FP), BX
-	VBROADCASTSS a1+124(FP), Z1
-	MOVQ         x2_base+72(FP), SI
-	VBROADCASTSS a2+128(FP), Z2
-	MOVQ         x3_base+96(FP), DI
-	VBROADCASTSS a3+132(FP), Z3
-	MOVQ         dst_len+8(FP), R8
-	XORQ         AX, AX
-
-loop:
-	VMULPS      (DX)(AX*4), Z0, Z4
-	VFMADD231PS (BX)(AX*4), Z1, Z4
-	VFMADD231PS (SI)(AX*4), Z2, Z4
-	VFMADD231PS (DI)(AX*4), Z3, Z4
-	VMOVUPS     Z4, (CX)(AX*4)
-	ADDQ        $0x10, AX
-	CMPQ        AX, R8
-	JB          loop
-	VZEROUPPER
-	RET
-
-// func combine6AVX512(dst []float32, x0 []float32, x1 []float32, x2 []float32, x3 []float32, x4 []float32, x5 []float32, a0 float32, a1 float32, a2 float32, a3 float32, a4 float32, a5 float32)
-// Requires: AVX, AVX512F
-TEXT ·combine6AVX512(SB), NOSPLIT, $0-192
-	MOVQ         dst_base+0(FP), CX
-	MOVQ         x0_base+24(FP), DX
-	VBROADCASTSS a0+168(FP), Z0
-	MOVQ         x1_base+48(FP), BX
-	VBROADCASTSS a1+172(FP), Z1
-	MOVQ         x2_base+72(FP), SI
-	VBROADCASTSS a2+176(FP), Z2
-	MOVQ         x3_base+96(FP), DI
-	VBROADCASTSS a3+180(FP), Z3
-	MOVQ         x4_base+120(FP), R8
-	VBROADCASTSS a4+184(FP), Z4
-	MOVQ         x5_base+144(FP), R9
-	VBROADCASTSS a5+188(FP), Z5
-	MOVQ         dst_len+8(FP), R10
-	XORQ         AX, AX
-
-loop:
-	VMULPS      (DX)(AX*4), Z0, Z6
-	VFMADD231PS (BX)(AX*4), Z1, Z6
-	VFMADD231PS (SI)(AX*4), Z2, Z6
-	VFMADD231PS (DI)(AX*4), Z3, Z6
-	VFMADD231PS (R8)(AX*4), Z4, Z6
-	VFMADD231PS (R9)(AX*4), Z5, Z6
-	VMOVUPS     Z6, (CX)(AX*4)
-	ADDQ        $0x10, AX
-	CMPQ        AX, R10
-	JB          loop
-	VZEROUPPER
-	RET
-
 // func peaksAVX512(x []float32, table []float32, period int)
 // Requires: AVX, AVX512DQ, AVX512F, CMOV
 TEXT ·peaksAVX512(SB), NOSPLIT, $0-56
@@ -13453,6 +14649,91 @@ loop:
 	VZEROUPPER
 	RET
 
+// func magnitudesAVX512(x []uint32, table []float32, period int)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, CMOV
+TEXT ·magnitudesAVX512(SB), NOSPLIT, $0-56
+	MOVQ         period+48(FP), DX
+	MOVQ         x_base+0(FP), BX
+	MOVQ         table_base+24(FP), SI
+	MOVL         $0x00000000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Z0
+	MOVL         $0x0000ffff, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Z1
+	MOVQ         x_len+8(FP), DI
+	XORQ         AX, AX
+	XORQ         R8, R8
+	XORQ         CX, CX
+	SUBQ         $0x40, DI
+	JLE          rest
+
+repeated:
+	VMOVUPS   (BX)(AX*4), Z2
+	VPSUBW    Z2, Z0, Z3
+	VPMAXSW   Z2, Z3, Z2
+	VANDPS    Z1, Z2, Z3
+	VPSRLD    $0x10, Z2, Z2
+	VPADDD    Z2, Z3, Z2
+	VCVTDQ2PS Z2, Z2
+	VADDPS    (SI)(CX*4), Z2, Z2
+	VMOVUPS   Z2, (SI)(CX*4)
+	VMOVUPS   64(BX)(AX*4), Z2
+	VPSUBW    Z2, Z0, Z3
+	VPMAXSW   Z2, Z3, Z2
+	VANDPS    Z1, Z2, Z3
+	VPSRLD    $0x10, Z2, Z2
+	VPADDD    Z2, Z3, Z2
+	VCVTDQ2PS Z2, Z2
+	VADDPS    64(SI)(CX*4), Z2, Z2
+	VMOVUPS   Z2, 64(SI)(CX*4)
+	VMOVUPS   128(BX)(AX*4), Z2
+	VPSUBW    Z2, Z0, Z3
+	VPMAXSW   Z2, Z3, Z2
+	VANDPS    Z1, Z2, Z3
+	VPSRLD    $0x10, Z2, Z2
+	VPADDD    Z2, Z3, Z2
+	VCVTDQ2PS Z2, Z2
+	VADDPS    128(SI)(CX*4), Z2, Z2
+	VMOVUPS   Z2, 128(SI)(CX*4)
+	VMOVUPS   192(BX)(AX*4), Z2
+	VPSUBW    Z2, Z0, Z3
+	VPMAXSW   Z2, Z3, Z2
+	VANDPS    Z1, Z2, Z3
+	VPSRLD    $0x10, Z2, Z2
+	VPADDD    Z2, Z3, Z2
+	VCVTDQ2PS Z2, Z2
+	VADDPS    192(SI)(CX*4), Z2, Z2
+	VMOVUPS   Z2, 192(SI)(CX*4)
+	ADDQ      $0x40, AX
+	ADDQ      $0x40, CX
+	CMPQ      CX, DX
+	CMOVQEQ   R8, CX
+	CMPQ      AX, DI
+	JB        repeated
+
+rest:
+	ADDQ $0x40, DI
+
+loop:
+	VMOVUPS   (BX)(AX*4), Z2
+	VPSUBW    Z2, Z0, Z3
+	VPMAXSW   Z2, Z3, Z2
+	VANDPS    Z1, Z2, Z3
+	VPSRLD    $0x10, Z2, Z2
+	VPADDD    Z2, Z3, Z2
+	VCVTDQ2PS Z2, Z2
+	VADDPS    (SI)(CX*4), Z2, Z2
+	VMOVUPS   Z2, (SI)(CX*4)
+	ADDQ      $0x10, AX
+	ADDQ      $0x10, CX
+	CMPQ      CX, DX
+	CMOVQEQ   R8, CX
+	CMPQ      AX, DI
+	JB        loop
+	VZEROUPPER
+	RET
+
 // func insertAVX512(dst []uint32, x []float32, mask uint32, shift uint32)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·insertAVX512(SB), NOSPLIT, $0-56
@@ -14007,5 +15288,379 @@ loop:
 	ADDQ    $0x10, AX
 	CMPQ    AX, DI
 	JB      loop
+	VZEROUPPER
+	RET
+
+// func splitInputAVX512(components []float32, image []float32, outside []float32, starts []int32, stride int)
+// Requires: AVX, AVX512F, CMOV
+TEXT ·splitInputAVX512(SB), NOSPLIT, $0-104
+	MOVL         $0x40000000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Z0
+	MOVL         $0xc0000000, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Z1
+	MOVL         $0x40800000, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Z2
+	MOVL         $0xc0800000, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Z3
+	MOVL         $0xc0a00000, AX
+	VMOVD        AX, X4
+	VPBROADCASTD X4, Z4
+	MOVQ         components_base+0(FP), CX
+	MOVQ         stride+96(FP), AX
+	LEAQ         (CX)(AX*4), DX
+	LEAQ         (DX)(AX*4), BX
+	LEAQ         (BX)(AX*4), SI
+	LEAQ         (SI)(AX*4), DI
+	LEAQ         (DI)(AX*4), R8
+	MOVQ         starts_base+72(FP), R14
+	MOVQ         image_base+24(FP), AX
+	MOVLQSX      (R14), R9
+	TESTQ        R9, R9
+	LEAQ         (AX)(R9*4), R9
+	CMOVQLT      outside_base+48(FP), R9
+	MOVLQSX      4(R14), R10
+	TESTQ        R10, R10
+	LEAQ         (AX)(R10*4), R10
+	CMOVQLT      outside_base+48(FP), R10
+	MOVLQSX      8(R14), R11
+	TESTQ        R11, R11
+	LEAQ         (AX)(R11*4), R11
+	CMOVQLT      outside_base+48(FP), R11
+	MOVLQSX      12(R14), R12
+	TESTQ        R12, R12
+	LEAQ         (AX)(R12*4), R12
+	CMOVQLT      outside_base+48(FP), R12
+	MOVLQSX      16(R14), R13
+	TESTQ        R13, R13
+	LEAQ         (AX)(R13*4), R13
+	CMOVQLT      outside_base+48(FP), R13
+	MOVLQSX      20(R14), R14
+	TESTQ        R14, R14
+	LEAQ         (AX)(R14*4), R14
+	CMOVQLT      outside_base+48(FP), R14
+	MOVQ         components_len+8(FP), R15
+	XORQ         AX, AX
+
+loop:
+	VMOVUPS     (R9)(AX*4), Z5
+	VMOVUPS     (R10)(AX*4), Z6
+	VMOVUPS     (R11)(AX*4), Z7
+	VMOVUPS     (R12)(AX*4), Z8
+	VMOVUPS     (R13)(AX*4), Z9
+	VMOVUPS     (R14)(AX*4), Z10
+	VMOVUPS     Z9, Z11
+	VFMADD231PS Z7, Z4, Z11
+	VMOVUPS     Z11, Z11
+	VFMADD231PS Z5, Z2, Z11
+	VMOVUPS     Z11, (CX)(AX*4)
+	VMOVUPS     Z9, Z5
+	VFMADD231PS Z7, Z3, Z5
+	VMOVUPS     Z8, Z11
+	VFMADD231PS Z6, Z3, Z11
+	VADDPS      Z11, Z5, Z12
+	VMOVUPS     Z12, (DX)(AX*4)
+	VSUBPS      Z11, Z5, Z5
+	VMOVUPS     Z5, (BX)(AX*4)
+	VSUBPS      Z7, Z9, Z5
+	VSUBPS      Z6, Z8, Z7
+	VMOVUPS     Z5, Z9
+	VFMADD231PS Z7, Z0, Z9
+	VMOVUPS     Z9, (SI)(AX*4)
+	VMOVUPS     Z5, Z5
+	VFMADD231PS Z7, Z1, Z5
+	VMOVUPS     Z5, (DI)(AX*4)
+	VMOVUPS     Z10, Z5
+	VFMADD231PS Z8, Z4, Z5
+	VMOVUPS     Z5, Z5
+	VFMADD231PS Z6, Z2, Z5
+	VMOVUPS     Z5, (R8)(AX*4)
+	ADDQ        $0x10, AX
+	CMPQ        AX, R15
+	JB          loop
+	VZEROUPPER
+	RET
+
+// func splitResultAVX512(components []float32, image []float32, outside []float32, starts []int32, stride int)
+// Requires: AVX, AVX512F, CMOV
+TEXT ·splitResultAVX512(SB), NOSPLIT, $0-104
+	MOVL         $0x3e800000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Z0
+	MOVL         $0x40800000, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Z1
+	MOVL         $0xbe2aaaab, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Z2
+	MOVL         $0x3daaaaab, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Z3
+	MOVL         $0x3d2aaaab, AX
+	VMOVD        AX, X4
+	VPBROADCASTD X4, Z4
+	MOVQ         components_base+0(FP), CX
+	MOVQ         stride+96(FP), AX
+	LEAQ         (CX)(AX*4), DX
+	LEAQ         (DX)(AX*4), BX
+	LEAQ         (BX)(AX*4), SI
+	LEAQ         (SI)(AX*4), DI
+	LEAQ         (DI)(AX*4), R8
+	MOVQ         starts_base+72(FP), R12
+	MOVQ         image_base+24(FP), AX
+	MOVLQSX      (R12), R9
+	TESTQ        R9, R9
+	LEAQ         (AX)(R9*4), R9
+	CMOVQLT      outside_base+48(FP), R9
+	MOVLQSX      4(R12), R10
+	TESTQ        R10, R10
+	LEAQ         (AX)(R10*4), R10
+	CMOVQLT      outside_base+48(FP), R10
+	MOVLQSX      8(R12), R11
+	TESTQ        R11, R11
+	LEAQ         (AX)(R11*4), R11
+	CMOVQLT      outside_base+48(FP), R11
+	MOVLQSX      12(R12), R12
+	TESTQ        R12, R12
+	LEAQ         (AX)(R12*4), R12
+	CMOVQLT      outside_base+48(FP), R12
+	MOVQ         components_len+8(FP), R13
+	XORQ         AX, AX
+
+loop:
+	VMOVUPS     (R9)(AX*4), Z5
+	VMOVUPS     (R10)(AX*4), Z6
+	VMOVUPS     (R11)(AX*4), Z7
+	VMOVUPS     (R12)(AX*4), Z8
+	VMULPS      Z5, Z0, Z9
+	VMOVUPS     Z9, (CX)(AX*4)
+	VADDPS      Z7, Z5, Z9
+	VADDPS      Z8, Z6, Z10
+	VMULPS      Z9, Z2, Z9
+	VMULPS      Z10, Z2, Z10
+	VADDPS      Z10, Z9, Z11
+	VMOVUPS     Z11, (DX)(AX*4)
+	VSUBPS      Z10, Z9, Z9
+	VMOVUPS     Z9, (BX)(AX*4)
+	VMOVUPS     Z5, Z5
+	VFMADD231PS Z7, Z1, Z5
+	VMOVUPS     Z6, Z6
+	VFMADD231PS Z8, Z1, Z6
+	VMULPS      Z5, Z4, Z5
+	VMULPS      Z6, Z3, Z6
+	VADDPS      Z6, Z5, Z7
+	VMOVUPS     Z7, (SI)(AX*4)
+	VSUBPS      Z6, Z5, Z5
+	VMOVUPS     Z5, (DI)(AX*4)
+	VMOVUPS     Z8, (R8)(AX*4)
+	ADDQ        $0x10, AX
+	CMPQ        AX, R13
+	JB          loop
+	VZEROUPPER
+	RET
+
+// func joinKernelAVX512(components []float32, image []float32, outside []float32, starts []int32, stride int)
+// Requires: AVX, AVX512F, CMOV
+TEXT ·joinKernelAVX512(SB), NOSPLIT, $0-104
+	MOVL         $0x40000000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Z0
+	MOVL         $0x40800000, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Z1
+	MOVQ         components_base+0(FP), CX
+	MOVQ         stride+96(FP), AX
+	LEAQ         (CX)(AX*4), DX
+	LEAQ         (DX)(AX*4), BX
+	LEAQ         (BX)(AX*4), SI
+	LEAQ         (SI)(AX*4), DI
+	LEAQ         (DI)(AX*4), R8
+	MOVQ         starts_base+72(FP), R11
+	MOVQ         image_base+24(FP), AX
+	MOVLQSX      (R11), R9
+	TESTQ        R9, R9
+	LEAQ         (AX)(R9*4), R9
+	CMOVQLT      outside_base+48(FP), R9
+	MOVLQSX      4(R11), R10
+	TESTQ        R10, R10
+	LEAQ         (AX)(R10*4), R10
+	CMOVQLT      outside_base+48(FP), R10
+	MOVLQSX      8(R11), R11
+	TESTQ        R11, R11
+	LEAQ         (AX)(R11*4), R11
+	CMOVQLT      outside_base+48(FP), R11
+	MOVQ         components_len+8(FP), R12
+	XORQ         AX, AX
+
+loop:
+	VMOVUPS     (CX)(AX*4), Z2
+	VMOVUPS     (DX)(AX*4), Z3
+	VMOVUPS     (BX)(AX*4), Z4
+	VMOVUPS     (SI)(AX*4), Z5
+	VMOVUPS     (DI)(AX*4), Z6
+	VMOVUPS     (R8)(AX*4), Z7
+	VADDPS      Z4, Z3, Z8
+	VSUBPS      Z4, Z3, Z3
+	VADDPS      Z6, Z5, Z4
+	VSUBPS      Z6, Z5, Z5
+	VADDPS      Z4, Z8, Z6
+	VADDPS      Z2, Z6, Z2
+	VMOVUPS     Z3, Z3
+	VFMADD231PS Z5, Z0, Z3
+	VMOVUPS     Z8, Z5
+	VFMADD231PS Z4, Z1, Z5
+	VADDPS      Z7, Z5, Z4
+	VMOVUPS     Z2, (R9)(AX*4)
+	VMOVUPS     Z3, (R10)(AX*4)
+	VMOVUPS     Z4, (R11)(AX*4)
+	ADDQ        $0x10, AX
+	CMPQ        AX, R12
+	JB          loop
+	VZEROUPPER
+	RET
+
+// func addKernelAVX512(components []float32, image []float32, outside []float32, starts []int32, stride int)
+// Requires: AVX, AVX512F, CMOV
+TEXT ·addKernelAVX512(SB), NOSPLIT, $0-104
+	MOVL         $0x40000000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Z0
+	MOVL         $0x40800000, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Z1
+	MOVQ         components_base+0(FP), CX
+	MOVQ         stride+96(FP), AX
+	LEAQ         (CX)(AX*4), DX
+	LEAQ         (DX)(AX*4), BX
+	LEAQ         (BX)(AX*4), SI
+	LEAQ         (SI)(AX*4), DI
+	LEAQ         (DI)(AX*4), R8
+	MOVQ         starts_base+72(FP), R11
+	MOVQ         image_base+24(FP), AX
+	MOVLQSX      (R11), R9
+	TESTQ        R9, R9
+	LEAQ         (AX)(R9*4), R9
+	CMOVQLT      outside_base+48(FP), R9
+	MOVLQSX      4(R11), R10
+	TESTQ        R10, R10
+	LEAQ         (AX)(R10*4), R10
+	CMOVQLT      outside_base+48(FP), R10
+	MOVLQSX      8(R11), R11
+	TESTQ        R11, R11
+	LEAQ         (AX)(R11*4), R11
+	CMOVQLT      outside_base+48(FP), R11
+	MOVQ         components_len+8(FP), R12
+	XORQ         AX, AX
+
+loop:
+	VMOVUPS     (CX)(AX*4), Z2
+	VMOVUPS     (DX)(AX*4), Z3
+	VMOVUPS     (BX)(AX*4), Z4
+	VMOVUPS     (SI)(AX*4), Z5
+	VMOVUPS     (DI)(AX*4), Z6
+	VMOVUPS     (R8)(AX*4), Z7
+	VADDPS      Z4, Z3, Z8
+	VSUBPS      Z4, Z3, Z3
+	VADDPS      Z6, Z5, Z4
+	VSUBPS      Z6, Z5, Z5
+	VADDPS      Z4, Z8, Z6
+	VADDPS      Z2, Z6, Z2
+	VMOVUPS     Z3, Z3
+	VFMADD231PS Z5, Z0, Z3
+	VMOVUPS     Z8, Z5
+	VFMADD231PS Z4, Z1, Z5
+	VADDPS      Z7, Z5, Z4
+	VADDPS      (R9)(AX*4), Z2, Z2
+	VMOVUPS     Z2, (R9)(AX*4)
+	VADDPS      (R10)(AX*4), Z3, Z2
+	VMOVUPS     Z2, (R10)(AX*4)
+	VADDPS      (R11)(AX*4), Z4, Z2
+	VMOVUPS     Z2, (R11)(AX*4)
+	ADDQ        $0x10, AX
+	CMPQ        AX, R12
+	JB          loop
+	VZEROUPPER
+	RET
+
+// func joinResultAVX512(components []float32, image []float32, outside []float32, starts []int32, stride int)
+// Requires: AVX, AVX512F, CMOV
+TEXT ·joinResultAVX512(SB), NOSPLIT, $0-104
+	MOVL         $0x3e800000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Z0
+	MOVL         $0x40800000, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Z1
+	MOVL         $0xbe2aaaab, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Z2
+	MOVL         $0x3daaaaab, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Z3
+	MOVL         $0x3d2aaaab, AX
+	VMOVD        AX, X4
+	VPBROADCASTD X4, Z4
+	MOVQ         components_base+0(FP), CX
+	MOVQ         stride+96(FP), AX
+	LEAQ         (CX)(AX*4), DX
+	LEAQ         (DX)(AX*4), BX
+	LEAQ         (BX)(AX*4), SI
+	LEAQ         (SI)(AX*4), DI
+	LEAQ         (DI)(AX*4), R8
+	MOVQ         starts_base+72(FP), R12
+	MOVQ         image_base+24(FP), AX
+	MOVLQSX      (R12), R9
+	TESTQ        R9, R9
+	LEAQ         (AX)(R9*4), R9
+	CMOVQLT      outside_base+48(FP), R9
+	MOVLQSX      4(R12), R10
+	TESTQ        R10, R10
+	LEAQ         (AX)(R10*4), R10
+	CMOVQLT      outside_base+48(FP), R10
+	MOVLQSX      8(R12), R11
+	TESTQ        R11, R11
+	LEAQ         (AX)(R11*4), R11
+	CMOVQLT      outside_base+48(FP), R11
+	MOVLQSX      12(R12), R12
+	TESTQ        R12, R12
+	LEAQ         (AX)(R12*4), R12
+	CMOVQLT      outside_base+48(FP), R12
+	MOVQ         components_len+8(FP), R13
+	XORQ         AX, AX
+
+loop:
+	VMOVUPS     (CX)(AX*4), Z5
+	VMOVUPS     (DX)(AX*4), Z6
+	VMOVUPS     (BX)(AX*4), Z7
+	VMOVUPS     (SI)(AX*4), Z8
+	VMOVUPS     (DI)(AX*4), Z9
+	VMOVUPS     (R8)(AX*4), Z10
+	VADDPS      Z7, Z6, Z11
+	VMULPS      Z11, Z2, Z11
+	VADDPS      Z9, Z8, Z12
+	VMULPS      Z12, Z4, Z12
+	VADDPS      Z12, Z11, Z13
+	VMOVUPS     Z13, Z13
+	VFMADD231PS Z5, Z0, Z13
+	VMOVUPS     Z13, (R9)(AX*4)
+	VMOVUPS     Z11, Z5
+	VFMADD231PS Z12, Z1, Z5
+	VMOVUPS     Z5, (R11)(AX*4)
+	VSUBPS      Z7, Z6, Z5
+	VMULPS      Z5, Z2, Z5
+	VSUBPS      Z9, Z8, Z6
+	VMULPS      Z6, Z3, Z6
+	VADDPS      Z6, Z5, Z7
+	VMOVUPS     Z7, (R10)(AX*4)
+	VMOVUPS     Z5, Z5
+	VFMADD231PS Z6, Z1, Z5
+	VADDPS      Z10, Z5, Z5
+	VMOVUPS     Z5, (R12)(AX*4)
+	ADDQ        $0x10, AX
+	CMPQ        AX, R13
+	JB          loop
 	VZEROUPPER
 	RET

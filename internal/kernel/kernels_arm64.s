@@ -4576,27 +4576,27 @@ next:
 TEXT ·dotNEON(SB), NOSPLIT, $0-52
 	MOVD x_len+8(FP), R21
 	MOVD x_base+0(FP), R0
-	MOVD y_base+24(FP), R2
+	MOVD y_base+24(FP), R1
 	MOVD $0x0, R23
 	VDUP R23, V0.S4
 	MOVD ZR, R19
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<2, R0, R1
-	ADD R19<<2, R2, R3
-	FMOVQ 0(R1), F1
-	FMOVQ 0(R3), F2
+	FMOVQ 0(R0), F1
+	FMOVQ 0(R1), F2
 	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
-	FMOVQ 16(R1), F1
-	FMOVQ 16(R3), F2
+	FMOVQ 16(R0), F1
+	FMOVQ 16(R1), F2
 	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
-	FMOVQ 32(R1), F1
-	FMOVQ 32(R3), F2
+	FMOVQ 32(R0), F1
+	FMOVQ 32(R1), F2
 	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
-	FMOVQ 48(R1), F1
-	FMOVQ 48(R3), F2
+	FMOVQ 48(R0), F1
+	FMOVQ 48(R1), F2
 	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
+	ADD $64, R0
+	ADD $64, R1
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -4609,8 +4609,8 @@ TEXT ·activateNEON(SB), NOSPLIT, $0-96
 	MOVD dst_len+8(FP), R21
 	MOVD period+72(FP), R22
 	MOVD dst_base+0(FP), R0
-	MOVD z_base+24(FP), R2
-	MOVD table_base+48(FP), R4
+	MOVD z_base+24(FP), R1
+	MOVD table_base+48(FP), R2
 	MOVWU lo+80(FP), R23
 	VDUP R23, V0.S4
 	MOVWU hi+84(FP), R23
@@ -4623,53 +4623,53 @@ TEXT ·activateNEON(SB), NOSPLIT, $0-96
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<2, R0, R1
-	ADD R19<<2, R2, R3
-	ADD R20<<2, R4, R5
-	ADD R22<<2, R5, R6
-	FMOVQ 0(R3), F4
-	FMOVQ 0(R6), F5
-	FMOVQ 0(R5), F6
+	ADD R20<<2, R2, R3
+	ADD R22<<2, R3, R4
+	FMOVQ 0(R1), F4
+	FMOVQ 0(R4), F5
+	FMOVQ 0(R3), F6
 	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
 	WORD $0x4e25f404 // fmax v4.4s, v0.4s, v5.4s
 	WORD $0x4ea4f424 // fmin v4.4s, v1.4s, v4.4s
 	WORD $0x4e22d484 // fadd v4.4s, v4.4s, v2.4s
 	WORD $0x4ea2d484 // fsub v4.4s, v4.4s, v2.4s
 	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
-	FMOVQ F4, 0(R1)
-	FMOVQ 16(R3), F4
-	FMOVQ 16(R6), F5
-	FMOVQ 16(R5), F6
+	FMOVQ F4, 0(R0)
+	FMOVQ 16(R1), F4
+	FMOVQ 16(R4), F5
+	FMOVQ 16(R3), F6
 	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
 	WORD $0x4e25f404 // fmax v4.4s, v0.4s, v5.4s
 	WORD $0x4ea4f424 // fmin v4.4s, v1.4s, v4.4s
 	WORD $0x4e22d484 // fadd v4.4s, v4.4s, v2.4s
 	WORD $0x4ea2d484 // fsub v4.4s, v4.4s, v2.4s
 	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
-	FMOVQ F4, 16(R1)
-	FMOVQ 32(R3), F4
-	FMOVQ 32(R6), F5
-	FMOVQ 32(R5), F6
+	FMOVQ F4, 16(R0)
+	FMOVQ 32(R1), F4
+	FMOVQ 32(R4), F5
+	FMOVQ 32(R3), F6
 	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
 	WORD $0x4e25f404 // fmax v4.4s, v0.4s, v5.4s
 	WORD $0x4ea4f424 // fmin v4.4s, v1.4s, v4.4s
 	WORD $0x4e22d484 // fadd v4.4s, v4.4s, v2.4s
 	WORD $0x4ea2d484 // fsub v4.4s, v4.4s, v2.4s
 	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
-	FMOVQ F4, 32(R1)
-	FMOVQ 48(R3), F4
-	FMOVQ 48(R6), F5
-	FMOVQ 48(R5), F6
+	FMOVQ F4, 32(R0)
+	FMOVQ 48(R1), F4
+	FMOVQ 48(R4), F5
+	FMOVQ 48(R3), F6
 	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
 	WORD $0x4e25f404 // fmax v4.4s, v0.4s, v5.4s
 	WORD $0x4ea4f424 // fmin v4.4s, v1.4s, v4.4s
 	WORD $0x4e22d484 // fadd v4.4s, v4.4s, v2.4s
 	WORD $0x4ea2d484 // fsub v4.4s, v4.4s, v2.4s
 	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
-	FMOVQ F4, 48(R1)
+	FMOVQ F4, 48(R0)
 	ADD $16, R20
 	CMP R22, R20
 	CSEL EQ, ZR, R20, R20
+	ADD $64, R0
+	ADD $64, R1
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -4679,9 +4679,9 @@ TEXT ·activateGradientNEON(SB), NOSPLIT, $0-116
 	MOVD grad_len+8(FP), R21
 	MOVD period+96(FP), R22
 	MOVD grad_base+0(FP), R0
-	MOVD z_base+24(FP), R2
-	MOVD table_base+48(FP), R4
-	MOVD sums_base+72(FP), R7
+	MOVD z_base+24(FP), R1
+	MOVD table_base+48(FP), R2
+	MOVD sums_base+72(FP), R5
 	MOVWU lo+104(FP), R23
 	VDUP R23, V0.S4
 	MOVWU hi+108(FP), R23
@@ -4692,116 +4692,116 @@ TEXT ·activateGradientNEON(SB), NOSPLIT, $0-116
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<2, R0, R1
-	ADD R19<<2, R2, R3
-	ADD R20<<2, R4, R5
-	ADD R22<<2, R5, R6
-	ADD R20<<2, R7, R8
-	ADD R22<<2, R8, R9
-	ADD R22<<2, R9, R10
-	FMOVQ 0(R1), F3
-	FMOVQ 0(R3), F4
-	FMOVQ 0(R6), F5
-	FMOVQ 0(R5), F6
+	ADD R20<<2, R2, R3
+	ADD R22<<2, R3, R4
+	ADD R20<<2, R5, R6
+	ADD R22<<2, R6, R7
+	ADD R22<<2, R7, R8
+	FMOVQ 0(R0), F3
+	FMOVQ 0(R1), F4
+	FMOVQ 0(R4), F5
+	FMOVQ 0(R3), F6
 	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
 	WORD $0x6ea0e4a6 // fcmgt v6.4s, v5.4s, v0.4s
 	WORD $0x6ea5e427 // fcmgt v7.4s, v1.4s, v5.4s
 	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
 	WORD $0x4e231cc7 // and v7.16b, v6.16b, v3.16b
-	FMOVQ 0(R8), F8
+	FMOVQ 0(R6), F8
 	WORD $0x4e28d4e8 // fadd v8.4s, v7.4s, v8.4s
-	FMOVQ F8, 0(R8)
-	FMOVQ 0(R9), F8
+	FMOVQ F8, 0(R6)
+	FMOVQ 0(R7), F8
 	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
-	FMOVQ F8, 0(R9)
+	FMOVQ F8, 0(R7)
 	WORD $0x4e251cc6 // and v6.16b, v6.16b, v5.16b
 	WORD $0x4e25f404 // fmax v4.4s, v0.4s, v5.4s
 	WORD $0x4ea4f424 // fmin v4.4s, v1.4s, v4.4s
 	WORD $0x4e22d484 // fadd v4.4s, v4.4s, v2.4s
 	WORD $0x4ea2d484 // fsub v4.4s, v4.4s, v2.4s
 	WORD $0x4ea6d484 // fsub v4.4s, v4.4s, v6.4s
-	FMOVQ 0(R10), F5
+	FMOVQ 0(R8), F5
 	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
-	FMOVQ F5, 0(R10)
-	FMOVQ F7, 0(R1)
-	FMOVQ 16(R1), F3
-	FMOVQ 16(R3), F4
-	FMOVQ 16(R6), F5
-	FMOVQ 16(R5), F6
+	FMOVQ F5, 0(R8)
+	FMOVQ F7, 0(R0)
+	FMOVQ 16(R0), F3
+	FMOVQ 16(R1), F4
+	FMOVQ 16(R4), F5
+	FMOVQ 16(R3), F6
 	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
 	WORD $0x6ea0e4a6 // fcmgt v6.4s, v5.4s, v0.4s
 	WORD $0x6ea5e427 // fcmgt v7.4s, v1.4s, v5.4s
 	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
 	WORD $0x4e231cc7 // and v7.16b, v6.16b, v3.16b
-	FMOVQ 16(R8), F8
+	FMOVQ 16(R6), F8
 	WORD $0x4e28d4e8 // fadd v8.4s, v7.4s, v8.4s
-	FMOVQ F8, 16(R8)
-	FMOVQ 16(R9), F8
+	FMOVQ F8, 16(R6)
+	FMOVQ 16(R7), F8
 	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
-	FMOVQ F8, 16(R9)
+	FMOVQ F8, 16(R7)
 	WORD $0x4e251cc6 // and v6.16b, v6.16b, v5.16b
 	WORD $0x4e25f404 // fmax v4.4s, v0.4s, v5.4s
 	WORD $0x4ea4f424 // fmin v4.4s, v1.4s, v4.4s
 	WORD $0x4e22d484 // fadd v4.4s, v4.4s, v2.4s
 	WORD $0x4ea2d484 // fsub v4.4s, v4.4s, v2.4s
 	WORD $0x4ea6d484 // fsub v4.4s, v4.4s, v6.4s
-	FMOVQ 16(R10), F5
+	FMOVQ 16(R8), F5
 	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
-	FMOVQ F5, 16(R10)
-	FMOVQ F7, 16(R1)
-	FMOVQ 32(R1), F3
-	FMOVQ 32(R3), F4
-	FMOVQ 32(R6), F5
-	FMOVQ 32(R5), F6
+	FMOVQ F5, 16(R8)
+	FMOVQ F7, 16(R0)
+	FMOVQ 32(R0), F3
+	FMOVQ 32(R1), F4
+	FMOVQ 32(R4), F5
+	FMOVQ 32(R3), F6
 	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
 	WORD $0x6ea0e4a6 // fcmgt v6.4s, v5.4s, v0.4s
 	WORD $0x6ea5e427 // fcmgt v7.4s, v1.4s, v5.4s
 	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
 	WORD $0x4e231cc7 // and v7.16b, v6.16b, v3.16b
-	FMOVQ 32(R8), F8
+	FMOVQ 32(R6), F8
 	WORD $0x4e28d4e8 // fadd v8.4s, v7.4s, v8.4s
-	FMOVQ F8, 32(R8)
-	FMOVQ 32(R9), F8
+	FMOVQ F8, 32(R6)
+	FMOVQ 32(R7), F8
 	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
-	FMOVQ F8, 32(R9)
+	FMOVQ F8, 32(R7)
 	WORD $0x4e251cc6 // and v6.16b, v6.16b, v5.16b
 	WORD $0x4e25f404 // fmax v4.4s, v0.4s, v5.4s
 	WORD $0x4ea4f424 // fmin v4.4s, v1.4s, v4.4s
 	WORD $0x4e22d484 // fadd v4.4s, v4.4s, v2.4s
 	WORD $0x4ea2d484 // fsub v4.4s, v4.4s, v2.4s
 	WORD $0x4ea6d484 // fsub v4.4s, v4.4s, v6.4s
-	FMOVQ 32(R10), F5
+	FMOVQ 32(R8), F5
 	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
-	FMOVQ F5, 32(R10)
-	FMOVQ F7, 32(R1)
-	FMOVQ 48(R1), F3
-	FMOVQ 48(R3), F4
-	FMOVQ 48(R6), F5
-	FMOVQ 48(R5), F6
+	FMOVQ F5, 32(R8)
+	FMOVQ F7, 32(R0)
+	FMOVQ 48(R0), F3
+	FMOVQ 48(R1), F4
+	FMOVQ 48(R4), F5
+	FMOVQ 48(R3), F6
 	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
 	WORD $0x6ea0e4a6 // fcmgt v6.4s, v5.4s, v0.4s
 	WORD $0x6ea5e427 // fcmgt v7.4s, v1.4s, v5.4s
 	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
 	WORD $0x4e231cc7 // and v7.16b, v6.16b, v3.16b
-	FMOVQ 48(R8), F8
+	FMOVQ 48(R6), F8
 	WORD $0x4e28d4e8 // fadd v8.4s, v7.4s, v8.4s
-	FMOVQ F8, 48(R8)
-	FMOVQ 48(R9), F8
+	FMOVQ F8, 48(R6)
+	FMOVQ 48(R7), F8
 	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
-	FMOVQ F8, 48(R9)
+	FMOVQ F8, 48(R7)
 	WORD $0x4e251cc6 // and v6.16b, v6.16b, v5.16b
 	WORD $0x4e25f404 // fmax v4.4s, v0.4s, v5.4s
 	WORD $0x4ea4f424 // fmin v4.4s, v1.4s, v4.4s
 	WORD $0x4e22d484 // fadd v4.4s, v4.4s, v2.4s
 	WORD $0x4ea2d484 // fsub v4.4s, v4.4s, v2.4s
 	WORD $0x4ea6d484 // fsub v4.4s, v4.4s, v6.4s
-	FMOVQ 48(R10), F5
+	FMOVQ 48(R8), F5
 	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
-	FMOVQ F5, 48(R10)
-	FMOVQ F7, 48(R1)
+	FMOVQ F5, 48(R8)
+	FMOVQ F7, 48(R0)
 	ADD $16, R20
 	CMP R22, R20
 	CSEL EQ, ZR, R20, R20
+	ADD $64, R0
+	ADD $64, R1
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -4811,54 +4811,54 @@ TEXT ·momentsNEON(SB), NOSPLIT, $0-56
 	MOVD z_len+8(FP), R21
 	MOVD period+48(FP), R22
 	MOVD z_base+0(FP), R0
-	MOVD table_base+24(FP), R2
+	MOVD table_base+24(FP), R1
 	MOVD ZR, R19
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<2, R0, R1
-	ADD R20<<2, R2, R3
+	ADD R20<<2, R1, R2
+	ADD R22<<2, R2, R3
 	ADD R22<<2, R3, R4
-	ADD R22<<2, R4, R5
-	FMOVQ 0(R1), F0
+	FMOVQ 0(R0), F0
+	FMOVQ 0(R2), F1
+	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
 	FMOVQ 0(R3), F1
-	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
+	FMOVQ F1, 0(R3)
 	FMOVQ 0(R4), F1
-	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
+	WORD $0x4e20cc01 // fmla v1.4s, v0.4s, v0.4s
 	FMOVQ F1, 0(R4)
-	FMOVQ 0(R5), F1
-	WORD $0x4e20cc01 // fmla v1.4s, v0.4s, v0.4s
-	FMOVQ F1, 0(R5)
-	FMOVQ 16(R1), F0
+	FMOVQ 16(R0), F0
+	FMOVQ 16(R2), F1
+	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
 	FMOVQ 16(R3), F1
-	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
+	FMOVQ F1, 16(R3)
 	FMOVQ 16(R4), F1
-	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
+	WORD $0x4e20cc01 // fmla v1.4s, v0.4s, v0.4s
 	FMOVQ F1, 16(R4)
-	FMOVQ 16(R5), F1
-	WORD $0x4e20cc01 // fmla v1.4s, v0.4s, v0.4s
-	FMOVQ F1, 16(R5)
-	FMOVQ 32(R1), F0
+	FMOVQ 32(R0), F0
+	FMOVQ 32(R2), F1
+	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
 	FMOVQ 32(R3), F1
-	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
+	FMOVQ F1, 32(R3)
 	FMOVQ 32(R4), F1
-	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
+	WORD $0x4e20cc01 // fmla v1.4s, v0.4s, v0.4s
 	FMOVQ F1, 32(R4)
-	FMOVQ 32(R5), F1
-	WORD $0x4e20cc01 // fmla v1.4s, v0.4s, v0.4s
-	FMOVQ F1, 32(R5)
-	FMOVQ 48(R1), F0
-	FMOVQ 48(R3), F1
+	FMOVQ 48(R0), F0
+	FMOVQ 48(R2), F1
 	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
-	FMOVQ 48(R4), F1
+	FMOVQ 48(R3), F1
 	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
-	FMOVQ F1, 48(R4)
-	FMOVQ 48(R5), F1
+	FMOVQ F1, 48(R3)
+	FMOVQ 48(R4), F1
 	WORD $0x4e20cc01 // fmla v1.4s, v0.4s, v0.4s
-	FMOVQ F1, 48(R5)
+	FMOVQ F1, 48(R4)
 	ADD $16, R20
 	CMP R22, R20
 	CSEL EQ, ZR, R20, R20
+	ADD $64, R0
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -4868,54 +4868,54 @@ TEXT ·mixNEON(SB), NOSPLIT, $0-104
 	MOVD dst_len+8(FP), R21
 	MOVD period+96(FP), R22
 	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R2
-	MOVD y_base+48(FP), R4
-	MOVD table_base+72(FP), R6
+	MOVD x_base+24(FP), R1
+	MOVD y_base+48(FP), R2
+	MOVD table_base+72(FP), R3
 	MOVD ZR, R19
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<2, R0, R1
-	ADD R19<<2, R2, R3
-	ADD R19<<2, R4, R5
-	ADD R20<<2, R6, R7
-	ADD R22<<2, R7, R8
-	ADD R22<<2, R8, R9
-	FMOVQ 0(R3), F0
-	FMOVQ 0(R5), F1
-	FMOVQ 0(R9), F2
-	FMOVQ 0(R8), F3
+	ADD R20<<2, R3, R4
+	ADD R22<<2, R4, R5
+	ADD R22<<2, R5, R6
+	FMOVQ 0(R1), F0
+	FMOVQ 0(R2), F1
+	FMOVQ 0(R6), F2
+	FMOVQ 0(R5), F3
 	WORD $0x4e23cc22 // fmla v2.4s, v1.4s, v3.4s
-	FMOVQ 0(R7), F1
+	FMOVQ 0(R4), F1
 	WORD $0x4e21cc02 // fmla v2.4s, v0.4s, v1.4s
-	FMOVQ F2, 0(R1)
-	FMOVQ 16(R3), F0
-	FMOVQ 16(R5), F1
-	FMOVQ 16(R9), F2
-	FMOVQ 16(R8), F3
+	FMOVQ F2, 0(R0)
+	FMOVQ 16(R1), F0
+	FMOVQ 16(R2), F1
+	FMOVQ 16(R6), F2
+	FMOVQ 16(R5), F3
 	WORD $0x4e23cc22 // fmla v2.4s, v1.4s, v3.4s
-	FMOVQ 16(R7), F1
+	FMOVQ 16(R4), F1
 	WORD $0x4e21cc02 // fmla v2.4s, v0.4s, v1.4s
-	FMOVQ F2, 16(R1)
-	FMOVQ 32(R3), F0
-	FMOVQ 32(R5), F1
-	FMOVQ 32(R9), F2
-	FMOVQ 32(R8), F3
+	FMOVQ F2, 16(R0)
+	FMOVQ 32(R1), F0
+	FMOVQ 32(R2), F1
+	FMOVQ 32(R6), F2
+	FMOVQ 32(R5), F3
 	WORD $0x4e23cc22 // fmla v2.4s, v1.4s, v3.4s
-	FMOVQ 32(R7), F1
+	FMOVQ 32(R4), F1
 	WORD $0x4e21cc02 // fmla v2.4s, v0.4s, v1.4s
-	FMOVQ F2, 32(R1)
-	FMOVQ 48(R3), F0
-	FMOVQ 48(R5), F1
-	FMOVQ 48(R9), F2
-	FMOVQ 48(R8), F3
+	FMOVQ F2, 32(R0)
+	FMOVQ 48(R1), F0
+	FMOVQ 48(R2), F1
+	FMOVQ 48(R6), F2
+	FMOVQ 48(R5), F3
 	WORD $0x4e23cc22 // fmla v2.4s, v1.4s, v3.4s
-	FMOVQ 48(R7), F1
+	FMOVQ 48(R4), F1
 	WORD $0x4e21cc02 // fmla v2.4s, v0.4s, v1.4s
-	FMOVQ F2, 48(R1)
+	FMOVQ F2, 48(R0)
 	ADD $16, R20
 	CMP R22, R20
 	CSEL EQ, ZR, R20, R20
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -4924,8 +4924,8 @@ loop:
 TEXT ·combineNEON(SB), NOSPLIT, $0-80
 	MOVD dst_len+8(FP), R21
 	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R2
-	MOVD y_base+48(FP), R4
+	MOVD x_base+24(FP), R1
+	MOVD y_base+48(FP), R2
 	MOVWU a+72(FP), R23
 	VDUP R23, V0.S4
 	MOVWU b+76(FP), R23
@@ -4934,183 +4934,29 @@ TEXT ·combineNEON(SB), NOSPLIT, $0-80
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<2, R0, R1
-	ADD R19<<2, R2, R3
-	ADD R19<<2, R4, R5
-	FMOVQ 0(R5), F2
+	FMOVQ 0(R2), F2
 	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
-	FMOVQ 0(R3), F3
+	FMOVQ 0(R1), F3
 	WORD $0x4e23cc02 // fmla v2.4s, v0.4s, v3.4s
-	FMOVQ F2, 0(R1)
-	FMOVQ 16(R5), F2
+	FMOVQ F2, 0(R0)
+	FMOVQ 16(R2), F2
 	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
-	FMOVQ 16(R3), F3
+	FMOVQ 16(R1), F3
 	WORD $0x4e23cc02 // fmla v2.4s, v0.4s, v3.4s
-	FMOVQ F2, 16(R1)
-	FMOVQ 32(R5), F2
+	FMOVQ F2, 16(R0)
+	FMOVQ 32(R2), F2
 	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
-	FMOVQ 32(R3), F3
+	FMOVQ 32(R1), F3
 	WORD $0x4e23cc02 // fmla v2.4s, v0.4s, v3.4s
-	FMOVQ F2, 32(R1)
-	FMOVQ 48(R5), F2
+	FMOVQ F2, 32(R0)
+	FMOVQ 48(R2), F2
 	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
-	FMOVQ 48(R3), F3
+	FMOVQ 48(R1), F3
 	WORD $0x4e23cc02 // fmla v2.4s, v0.4s, v3.4s
-	FMOVQ F2, 48(R1)
-	ADD $16, R19
-	CMP R21, R19
-	BLO loop
-	RET
-
-TEXT ·combine4NEON(SB), NOSPLIT, $0-136
-	MOVD dst_len+8(FP), R21
-	MOVD dst_base+0(FP), R0
-	MOVD x0_base+24(FP), R2
-	MOVWU a0+120(FP), R23
-	VDUP R23, V0.S4
-	MOVD x1_base+48(FP), R4
-	MOVWU a1+124(FP), R23
-	VDUP R23, V1.S4
-	MOVD x2_base+72(FP), R6
-	MOVWU a2+128(FP), R23
-	VDUP R23, V2.S4
-	MOVD x3_base+96(FP), R8
-	MOVWU a3+132(FP), R23
-	VDUP R23, V3.S4
-	MOVD ZR, R19
-	MOVD ZR, R20
-
-loop:
-	ADD R19<<2, R0, R1
-	ADD R19<<2, R2, R3
-	ADD R19<<2, R4, R5
-	ADD R19<<2, R6, R7
-	ADD R19<<2, R8, R9
-	FMOVQ 0(R3), F4
-	WORD $0x6e24dc04 // fmul v4.4s, v0.4s, v4.4s
-	FMOVQ 0(R5), F5
-	WORD $0x4e25cc24 // fmla v4.4s, v1.4s, v5.4s
-	FMOVQ 0(R7), F5
-	WORD $0x4e25cc44 // fmla v4.4s, v2.4s, v5.4s
-	FMOVQ 0(R9), F5
-	WORD $0x4e25cc64 // fmla v4.4s, v3.4s, v5.4s
-	FMOVQ F4, 0(R1)
-	FMOVQ 16(R3), F4
-	WORD $0x6e24dc04 // fmul v4.4s, v0.4s, v4.4s
-	FMOVQ 16(R5), F5
-	WORD $0x4e25cc24 // fmla v4.4s, v1.4s, v5.4s
-	FMOVQ 16(R7), F5
-	WORD $0x4e25cc44 // fmla v4.4s, v2.4s, v5.4s
-	FMOVQ 16(R9), F5
-	WORD $0x4e25cc64 // fmla v4.4s, v3.4s, v5.4s
-	FMOVQ F4, 16(R1)
-	FMOVQ 32(R3), F4
-	WORD $0x6e24dc04 // fmul v4.4s, v0.4s, v4.4s
-	FMOVQ 32(R5), F5
-	WORD $0x4e25cc24 // fmla v4.4s, v1.4s, v5.4s
-	FMOVQ 32(R7), F5
-	WORD $0x4e25cc44 // fmla v4.4s, v2.4s, v5.4s
-	FMOVQ 32(R9), F5
-	WORD $0x4e25cc64 // fmla v4.4s, v3.4s, v5.4s
-	FMOVQ F4, 32(R1)
-	FMOVQ 48(R3), F4
-	WORD $0x6e24dc04 // fmul v4.4s, v0.4s, v4.4s
-	FMOVQ 48(R5), F5
-	WORD $0x4e25cc24 // fmla v4.4s, v1.4s, v5.4s
-	FMOVQ 48(R7), F5
-	WORD $0x4e25cc44 // fmla v4.4s, v2.4s, v5.4s
-	FMOVQ 48(R9), F5
-	WORD $0x4e25cc64 // fmla v4.4s, v3.4s, v5.4s
-	FMOVQ F4, 48(R1)
-	ADD $16, R19
-	CMP R21, R19
-	BLO loop
-	RET
-
-TEXT ·combine6NEON(SB), NOSPLIT, $0-192
-	MOVD dst_len+8(FP), R21
-	MOVD dst_base+0(FP), R0
-	MOVD x0_base+24(FP), R2
-	MOVWU a0+168(FP), R23
-	VDUP R23, V0.S4
-	MOVD x1_base+48(FP), R4
-	MOVWU a1+172(FP), R23
-	VDUP R23, V1.S4
-	MOVD x2_base+72(FP), R6
-	MOVWU a2+176(FP), R23
-	VDUP R23, V2.S4
-	MOVD x3_base+96(FP), R8
-	MOVWU a3+180(FP), R23
-	VDUP R23, V3.S4
-	MOVD x4_base+120(FP), R10
-	MOVWU a4+184(FP), R23
-	VDUP R23, V4.S4
-	MOVD x5_base+144(FP), R12
-	MOVWU a5+188(FP), R23
-	VDUP R23, V5.S4
-	MOVD ZR, R19
-	MOVD ZR, R20
-
-loop:
-	ADD R19<<2, R0, R1
-	ADD R19<<2, R2, R3
-	ADD R19<<2, R4, R5
-	ADD R19<<2, R6, R7
-	ADD R19<<2, R8, R9
-	ADD R19<<2, R10, R11
-	ADD R19<<2, R12, R13
-	FMOVQ 0(R3), F6
-	WORD $0x6e26dc06 // fmul v6.4s, v0.4s, v6.4s
-	FMOVQ 0(R5), F7
-	WORD $0x4e27cc26 // fmla v6.4s, v1.4s, v7.4s
-	FMOVQ 0(R7), F7
-	WORD $0x4e27cc46 // fmla v6.4s, v2.4s, v7.4s
-	FMOVQ 0(R9), F7
-	WORD $0x4e27cc66 // fmla v6.4s, v3.4s, v7.4s
-	FMOVQ 0(R11), F7
-	WORD $0x4e27cc86 // fmla v6.4s, v4.4s, v7.4s
-	FMOVQ 0(R13), F7
-	WORD $0x4e27cca6 // fmla v6.4s, v5.4s, v7.4s
-	FMOVQ F6, 0(R1)
-	FMOVQ 16(R3), F6
-	WORD $0x6e26dc06 // fmul v6.4s, v0.4s, v6.4s
-	FMOVQ 16(R5), F7
-	WORD $0x4e27cc26 // fmla v6.4s, v1.4s, v7.4s
-	FMOVQ 16(R7), F7
-	WORD $0x4e27cc46 // fmla v6.4s, v2.4s, v7.4s
-	FMOVQ 16(R9), F7
-	WORD $0x4e27cc66 // fmla v6.4s, v3.4s, v7.4s
-	FMOVQ 16(R11), F7
-	WORD $0x4e27cc86 // fmla v6.4s, v4.4s, v7.4s
-	FMOVQ 16(R13), F7
-	WORD $0x4e27cca6 // fmla v6.4s, v5.4s, v7.4s
-	FMOVQ F6, 16(R1)
-	FMOVQ 32(R3), F6
-	WORD $0x6e26dc06 // fmul v6.4s, v0.4s, v6.4s
-	FMOVQ 32(R5), F7
-	WORD $0x4e27cc26 // fmla v6.4s, v1.4s, v7.4s
-	FMOVQ 32(R7), F7
-	WORD $0x4e27cc46 // fmla v6.4s, v2.4s, v7.4s
-	FMOVQ 32(R9), F7
-	WORD $0x4e27cc66 // fmla v6.4s, v3.4s, v7.4s
-	FMOVQ 32(R11), F7
-	WORD $0x4e27cc86 // fmla v6.4s, v4.4s, v7.4s
-	FMOVQ 32(R13), F7
-	WORD $0x4e27cca6 // fmla v6.4s, v5.4s, v7.4s
-	FMOVQ F6, 32(R1)
-	FMOVQ 48(R3), F6
-	WORD $0x6e26dc06 // fmul v6.4s, v0.4s, v6.4s
-	FMOVQ 48(R5), F7
-	WORD $0x4e27cc26 // fmla v6.4s, v1.4s, v7.4s
-	FMOVQ 48(R7), F7
-	WORD $0x4e27cc46 // fmla v6.4s, v2.4s, v7.4s
-	FMOVQ 48(R9), F7
-	WORD $0x4e27cc66 // fmla v6.4s, v3.4s, v7.4s
-	FMOVQ 48(R11), F7
-	WORD $0x4e27cc86 // fmla v6.4s, v4.4s, v7.4s
-	FMOVQ 48(R13), F7
-	WORD $0x4e27cca6 // fmla v6.4s, v5.4s, v7.4s
-	FMOVQ F6, 48(R1)
+	FMOVQ F2, 48(R0)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -5120,38 +4966,38 @@ TEXT ·peaksNEON(SB), NOSPLIT, $0-56
 	MOVD x_len+8(FP), R21
 	MOVD period+48(FP), R22
 	MOVD x_base+0(FP), R0
-	MOVD table_base+24(FP), R2
+	MOVD table_base+24(FP), R1
 	MOVD $0x7fffffff, R23
 	VDUP R23, V0.S4
 	MOVD ZR, R19
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<2, R0, R1
-	ADD R20<<2, R2, R3
-	FMOVQ 0(R1), F1
+	ADD R20<<2, R1, R2
+	FMOVQ 0(R0), F1
 	WORD $0x4e211c01 // and v1.16b, v0.16b, v1.16b
-	FMOVQ 0(R3), F2
+	FMOVQ 0(R2), F2
 	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
-	FMOVQ F1, 0(R3)
-	FMOVQ 16(R1), F1
+	FMOVQ F1, 0(R2)
+	FMOVQ 16(R0), F1
 	WORD $0x4e211c01 // and v1.16b, v0.16b, v1.16b
-	FMOVQ 16(R3), F2
+	FMOVQ 16(R2), F2
 	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
-	FMOVQ F1, 16(R3)
-	FMOVQ 32(R1), F1
+	FMOVQ F1, 16(R2)
+	FMOVQ 32(R0), F1
 	WORD $0x4e211c01 // and v1.16b, v0.16b, v1.16b
-	FMOVQ 32(R3), F2
+	FMOVQ 32(R2), F2
 	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
-	FMOVQ F1, 32(R3)
-	FMOVQ 48(R1), F1
+	FMOVQ F1, 32(R2)
+	FMOVQ 48(R0), F1
 	WORD $0x4e211c01 // and v1.16b, v0.16b, v1.16b
-	FMOVQ 48(R3), F2
+	FMOVQ 48(R2), F2
 	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
-	FMOVQ F1, 48(R3)
+	FMOVQ F1, 48(R2)
 	ADD $16, R20
 	CMP R22, R20
 	CSEL EQ, ZR, R20, R20
+	ADD $64, R0
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -5161,32 +5007,32 @@ TEXT ·squaresNEON(SB), NOSPLIT, $0-56
 	MOVD x_len+8(FP), R21
 	MOVD period+48(FP), R22
 	MOVD x_base+0(FP), R0
-	MOVD table_base+24(FP), R2
+	MOVD table_base+24(FP), R1
 	MOVD ZR, R19
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<2, R0, R1
-	ADD R20<<2, R2, R3
-	FMOVQ 0(R1), F0
-	FMOVQ 0(R3), F1
+	ADD R20<<2, R1, R2
+	FMOVQ 0(R0), F0
+	FMOVQ 0(R2), F1
 	WORD $0x4e20cc01 // fmla v1.4s, v0.4s, v0.4s
-	FMOVQ F1, 0(R3)
-	FMOVQ 16(R1), F0
-	FMOVQ 16(R3), F1
+	FMOVQ F1, 0(R2)
+	FMOVQ 16(R0), F0
+	FMOVQ 16(R2), F1
 	WORD $0x4e20cc01 // fmla v1.4s, v0.4s, v0.4s
-	FMOVQ F1, 16(R3)
-	FMOVQ 32(R1), F0
-	FMOVQ 32(R3), F1
+	FMOVQ F1, 16(R2)
+	FMOVQ 32(R0), F0
+	FMOVQ 32(R2), F1
 	WORD $0x4e20cc01 // fmla v1.4s, v0.4s, v0.4s
-	FMOVQ F1, 32(R3)
-	FMOVQ 48(R1), F0
-	FMOVQ 48(R3), F1
+	FMOVQ F1, 32(R2)
+	FMOVQ 48(R0), F0
+	FMOVQ 48(R2), F1
 	WORD $0x4e20cc01 // fmla v1.4s, v0.4s, v0.4s
-	FMOVQ F1, 48(R3)
+	FMOVQ F1, 48(R2)
 	ADD $16, R20
 	CMP R22, R20
 	CSEL EQ, ZR, R20, R20
+	ADD $64, R0
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -5195,31 +5041,31 @@ loop:
 TEXT ·multiplyNEON(SB), NOSPLIT, $0-72
 	MOVD dst_len+8(FP), R21
 	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R2
-	MOVD y_base+48(FP), R4
+	MOVD x_base+24(FP), R1
+	MOVD y_base+48(FP), R2
 	MOVD ZR, R19
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<2, R0, R1
-	ADD R19<<2, R2, R3
-	ADD R19<<2, R4, R5
-	FMOVQ 0(R5), F0
-	FMOVQ 0(R3), F1
+	FMOVQ 0(R2), F0
+	FMOVQ 0(R1), F1
 	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
-	FMOVQ F0, 0(R1)
-	FMOVQ 16(R5), F0
-	FMOVQ 16(R3), F1
+	FMOVQ F0, 0(R0)
+	FMOVQ 16(R2), F0
+	FMOVQ 16(R1), F1
 	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
-	FMOVQ F0, 16(R1)
-	FMOVQ 32(R5), F0
-	FMOVQ 32(R3), F1
+	FMOVQ F0, 16(R0)
+	FMOVQ 32(R2), F0
+	FMOVQ 32(R1), F1
 	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
-	FMOVQ F0, 32(R1)
-	FMOVQ 48(R5), F0
-	FMOVQ 48(R3), F1
+	FMOVQ F0, 32(R0)
+	FMOVQ 48(R2), F0
+	FMOVQ 48(R1), F1
 	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
-	FMOVQ F0, 48(R1)
+	FMOVQ F0, 48(R0)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -5228,35 +5074,35 @@ loop:
 TEXT ·maxAbsNEON(SB), NOSPLIT, $0-48
 	MOVD dst_len+8(FP), R21
 	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R2
+	MOVD x_base+24(FP), R1
 	MOVD $0x7fffffff, R23
 	VDUP R23, V0.S4
 	MOVD ZR, R19
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<2, R0, R1
-	ADD R19<<2, R2, R3
-	FMOVQ 0(R3), F1
+	FMOVQ 0(R1), F1
 	WORD $0x4e211c01 // and v1.16b, v0.16b, v1.16b
-	FMOVQ 0(R1), F2
+	FMOVQ 0(R0), F2
 	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
-	FMOVQ F1, 0(R1)
-	FMOVQ 16(R3), F1
+	FMOVQ F1, 0(R0)
+	FMOVQ 16(R1), F1
 	WORD $0x4e211c01 // and v1.16b, v0.16b, v1.16b
-	FMOVQ 16(R1), F2
+	FMOVQ 16(R0), F2
 	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
-	FMOVQ F1, 16(R1)
-	FMOVQ 32(R3), F1
+	FMOVQ F1, 16(R0)
+	FMOVQ 32(R1), F1
 	WORD $0x4e211c01 // and v1.16b, v0.16b, v1.16b
-	FMOVQ 32(R1), F2
+	FMOVQ 32(R0), F2
 	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
-	FMOVQ F1, 32(R1)
-	FMOVQ 48(R3), F1
+	FMOVQ F1, 32(R0)
+	FMOVQ 48(R1), F1
 	WORD $0x4e211c01 // and v1.16b, v0.16b, v1.16b
-	FMOVQ 48(R1), F2
+	FMOVQ 48(R0), F2
 	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
-	FMOVQ F1, 48(R1)
+	FMOVQ F1, 48(R0)
+	ADD $64, R0
+	ADD $64, R1
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -5265,29 +5111,29 @@ loop:
 TEXT ·maxNEON(SB), NOSPLIT, $0-48
 	MOVD dst_len+8(FP), R21
 	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R2
+	MOVD x_base+24(FP), R1
 	MOVD ZR, R19
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<2, R0, R1
-	ADD R19<<2, R2, R3
-	FMOVQ 0(R3), F0
-	FMOVQ 0(R1), F1
+	FMOVQ 0(R1), F0
+	FMOVQ 0(R0), F1
 	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
-	FMOVQ F0, 0(R1)
-	FMOVQ 16(R3), F0
-	FMOVQ 16(R1), F1
+	FMOVQ F0, 0(R0)
+	FMOVQ 16(R1), F0
+	FMOVQ 16(R0), F1
 	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
-	FMOVQ F0, 16(R1)
-	FMOVQ 32(R3), F0
-	FMOVQ 32(R1), F1
+	FMOVQ F0, 16(R0)
+	FMOVQ 32(R1), F0
+	FMOVQ 32(R0), F1
 	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
-	FMOVQ F0, 32(R1)
-	FMOVQ 48(R3), F0
-	FMOVQ 48(R1), F1
+	FMOVQ F0, 32(R0)
+	FMOVQ 48(R1), F0
+	FMOVQ 48(R0), F1
 	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
-	FMOVQ F0, 48(R1)
+	FMOVQ F0, 48(R0)
+	ADD $64, R0
+	ADD $64, R1
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -5296,61 +5142,61 @@ loop:
 TEXT ·maxGradientNEON(SB), NOSPLIT, $0-96
 	MOVD dx_len+8(FP), R21
 	MOVD dx_base+0(FP), R0
-	MOVD dy_base+24(FP), R2
-	MOVD x_base+48(FP), R4
-	MOVD y_base+72(FP), R6
+	MOVD dy_base+24(FP), R1
+	MOVD x_base+48(FP), R2
+	MOVD y_base+72(FP), R3
 	MOVD ZR, R19
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<2, R0, R1
-	ADD R19<<2, R2, R3
-	ADD R19<<2, R4, R5
-	ADD R19<<2, R6, R7
-	FMOVQ 0(R5), F0
-	FMOVQ 0(R7), F1
-	WORD $0x4e21e400 // fcmeq v0.4s, v0.4s, v1.4s
+	FMOVQ 0(R2), F0
 	FMOVQ 0(R3), F1
-	WORD $0x4e211c00 // and v0.16b, v0.16b, v1.16b
+	WORD $0x4e21e400 // fcmeq v0.4s, v0.4s, v1.4s
 	FMOVQ 0(R1), F1
+	WORD $0x4e211c00 // and v0.16b, v0.16b, v1.16b
+	FMOVQ 0(R0), F1
 	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
+	FMOVQ F1, 0(R0)
+	FMOVQ 0(R1), F1
+	WORD $0x4ea0d421 // fsub v1.4s, v1.4s, v0.4s
 	FMOVQ F1, 0(R1)
-	FMOVQ 0(R3), F1
-	WORD $0x4ea0d421 // fsub v1.4s, v1.4s, v0.4s
-	FMOVQ F1, 0(R3)
-	FMOVQ 16(R5), F0
-	FMOVQ 16(R7), F1
-	WORD $0x4e21e400 // fcmeq v0.4s, v0.4s, v1.4s
+	FMOVQ 16(R2), F0
 	FMOVQ 16(R3), F1
-	WORD $0x4e211c00 // and v0.16b, v0.16b, v1.16b
+	WORD $0x4e21e400 // fcmeq v0.4s, v0.4s, v1.4s
 	FMOVQ 16(R1), F1
+	WORD $0x4e211c00 // and v0.16b, v0.16b, v1.16b
+	FMOVQ 16(R0), F1
 	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
+	FMOVQ F1, 16(R0)
+	FMOVQ 16(R1), F1
+	WORD $0x4ea0d421 // fsub v1.4s, v1.4s, v0.4s
 	FMOVQ F1, 16(R1)
-	FMOVQ 16(R3), F1
-	WORD $0x4ea0d421 // fsub v1.4s, v1.4s, v0.4s
-	FMOVQ F1, 16(R3)
-	FMOVQ 32(R5), F0
-	FMOVQ 32(R7), F1
-	WORD $0x4e21e400 // fcmeq v0.4s, v0.4s, v1.4s
+	FMOVQ 32(R2), F0
 	FMOVQ 32(R3), F1
-	WORD $0x4e211c00 // and v0.16b, v0.16b, v1.16b
+	WORD $0x4e21e400 // fcmeq v0.4s, v0.4s, v1.4s
 	FMOVQ 32(R1), F1
-	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
-	FMOVQ F1, 32(R1)
-	FMOVQ 32(R3), F1
-	WORD $0x4ea0d421 // fsub v1.4s, v1.4s, v0.4s
-	FMOVQ F1, 32(R3)
-	FMOVQ 48(R5), F0
-	FMOVQ 48(R7), F1
-	WORD $0x4e21e400 // fcmeq v0.4s, v0.4s, v1.4s
-	FMOVQ 48(R3), F1
 	WORD $0x4e211c00 // and v0.16b, v0.16b, v1.16b
-	FMOVQ 48(R1), F1
+	FMOVQ 32(R0), F1
 	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
-	FMOVQ F1, 48(R1)
-	FMOVQ 48(R3), F1
+	FMOVQ F1, 32(R0)
+	FMOVQ 32(R1), F1
 	WORD $0x4ea0d421 // fsub v1.4s, v1.4s, v0.4s
-	FMOVQ F1, 48(R3)
+	FMOVQ F1, 32(R1)
+	FMOVQ 48(R2), F0
+	FMOVQ 48(R3), F1
+	WORD $0x4e21e400 // fcmeq v0.4s, v0.4s, v1.4s
+	FMOVQ 48(R1), F1
+	WORD $0x4e211c00 // and v0.16b, v0.16b, v1.16b
+	FMOVQ 48(R0), F1
+	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
+	FMOVQ F1, 48(R0)
+	FMOVQ 48(R1), F1
+	WORD $0x4ea0d421 // fsub v1.4s, v1.4s, v0.4s
+	FMOVQ F1, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -5359,9 +5205,9 @@ loop:
 TEXT ·adamNEON(SB), NOSPLIT, $0-112
 	MOVD w_len+8(FP), R21
 	MOVD w_base+0(FP), R0
-	MOVD grad_base+24(FP), R2
-	MOVD m_base+48(FP), R4
-	MOVD v_base+72(FP), R6
+	MOVD grad_base+24(FP), R1
+	MOVD m_base+48(FP), R2
+	MOVD v_base+72(FP), R3
 	MOVWU pace1+96(FP), R23
 	VDUP R23, V0.S4
 	MOVWU pace2+100(FP), R23
@@ -5376,86 +5222,86 @@ TEXT ·adamNEON(SB), NOSPLIT, $0-112
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<2, R0, R1
-	ADD R19<<2, R2, R3
-	ADD R19<<2, R4, R5
-	ADD R19<<2, R6, R7
-	FMOVQ 0(R3), F5
-	WORD $0x4e25d485 // fadd v5.4s, v4.4s, v5.4s
-	FMOVQ 0(R5), F6
-	FMOVQ 0(R7), F7
-	WORD $0x4ea6d4a8 // fsub v8.4s, v5.4s, v6.4s
-	WORD $0x4e28cc06 // fmla v6.4s, v0.4s, v8.4s
-	VMOV V4.B16, V8.B16
-	WORD $0x4e25cca8 // fmla v8.4s, v5.4s, v5.4s
-	WORD $0x4ea7d508 // fsub v8.4s, v8.4s, v7.4s
-	WORD $0x4e28cc27 // fmla v7.4s, v1.4s, v8.4s
-	FMOVQ F6, 0(R5)
-	FMOVQ F7, 0(R7)
-	WORD $0x6ea1f8e7 // fsqrt v7.4s, v7.4s
-	WORD $0x4e23d4e7 // fadd v7.4s, v7.4s, v3.4s
-	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x6e27fcc6 // fdiv v6.4s, v6.4s, v7.4s
 	FMOVQ 0(R1), F5
-	WORD $0x4ea6d4a5 // fsub v5.4s, v5.4s, v6.4s
-	FMOVQ F5, 0(R1)
-	FMOVQ 16(R3), F5
 	WORD $0x4e25d485 // fadd v5.4s, v4.4s, v5.4s
-	FMOVQ 16(R5), F6
-	FMOVQ 16(R7), F7
+	FMOVQ 0(R2), F6
+	FMOVQ 0(R3), F7
 	WORD $0x4ea6d4a8 // fsub v8.4s, v5.4s, v6.4s
 	WORD $0x4e28cc06 // fmla v6.4s, v0.4s, v8.4s
 	VMOV V4.B16, V8.B16
 	WORD $0x4e25cca8 // fmla v8.4s, v5.4s, v5.4s
 	WORD $0x4ea7d508 // fsub v8.4s, v8.4s, v7.4s
 	WORD $0x4e28cc27 // fmla v7.4s, v1.4s, v8.4s
-	FMOVQ F6, 16(R5)
-	FMOVQ F7, 16(R7)
+	FMOVQ F6, 0(R2)
+	FMOVQ F7, 0(R3)
 	WORD $0x6ea1f8e7 // fsqrt v7.4s, v7.4s
 	WORD $0x4e23d4e7 // fadd v7.4s, v7.4s, v3.4s
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
 	WORD $0x6e27fcc6 // fdiv v6.4s, v6.4s, v7.4s
+	FMOVQ 0(R0), F5
+	WORD $0x4ea6d4a5 // fsub v5.4s, v5.4s, v6.4s
+	FMOVQ F5, 0(R0)
 	FMOVQ 16(R1), F5
-	WORD $0x4ea6d4a5 // fsub v5.4s, v5.4s, v6.4s
-	FMOVQ F5, 16(R1)
-	FMOVQ 32(R3), F5
 	WORD $0x4e25d485 // fadd v5.4s, v4.4s, v5.4s
-	FMOVQ 32(R5), F6
-	FMOVQ 32(R7), F7
+	FMOVQ 16(R2), F6
+	FMOVQ 16(R3), F7
 	WORD $0x4ea6d4a8 // fsub v8.4s, v5.4s, v6.4s
 	WORD $0x4e28cc06 // fmla v6.4s, v0.4s, v8.4s
 	VMOV V4.B16, V8.B16
 	WORD $0x4e25cca8 // fmla v8.4s, v5.4s, v5.4s
 	WORD $0x4ea7d508 // fsub v8.4s, v8.4s, v7.4s
 	WORD $0x4e28cc27 // fmla v7.4s, v1.4s, v8.4s
-	FMOVQ F6, 32(R5)
-	FMOVQ F7, 32(R7)
+	FMOVQ F6, 16(R2)
+	FMOVQ F7, 16(R3)
 	WORD $0x6ea1f8e7 // fsqrt v7.4s, v7.4s
 	WORD $0x4e23d4e7 // fadd v7.4s, v7.4s, v3.4s
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
 	WORD $0x6e27fcc6 // fdiv v6.4s, v6.4s, v7.4s
+	FMOVQ 16(R0), F5
+	WORD $0x4ea6d4a5 // fsub v5.4s, v5.4s, v6.4s
+	FMOVQ F5, 16(R0)
 	FMOVQ 32(R1), F5
-	WORD $0x4ea6d4a5 // fsub v5.4s, v5.4s, v6.4s
-	FMOVQ F5, 32(R1)
-	FMOVQ 48(R3), F5
 	WORD $0x4e25d485 // fadd v5.4s, v4.4s, v5.4s
-	FMOVQ 48(R5), F6
-	FMOVQ 48(R7), F7
+	FMOVQ 32(R2), F6
+	FMOVQ 32(R3), F7
 	WORD $0x4ea6d4a8 // fsub v8.4s, v5.4s, v6.4s
 	WORD $0x4e28cc06 // fmla v6.4s, v0.4s, v8.4s
 	VMOV V4.B16, V8.B16
 	WORD $0x4e25cca8 // fmla v8.4s, v5.4s, v5.4s
 	WORD $0x4ea7d508 // fsub v8.4s, v8.4s, v7.4s
 	WORD $0x4e28cc27 // fmla v7.4s, v1.4s, v8.4s
-	FMOVQ F6, 48(R5)
-	FMOVQ F7, 48(R7)
+	FMOVQ F6, 32(R2)
+	FMOVQ F7, 32(R3)
 	WORD $0x6ea1f8e7 // fsqrt v7.4s, v7.4s
 	WORD $0x4e23d4e7 // fadd v7.4s, v7.4s, v3.4s
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
 	WORD $0x6e27fcc6 // fdiv v6.4s, v6.4s, v7.4s
-	FMOVQ 48(R1), F5
+	FMOVQ 32(R0), F5
 	WORD $0x4ea6d4a5 // fsub v5.4s, v5.4s, v6.4s
-	FMOVQ F5, 48(R1)
+	FMOVQ F5, 32(R0)
+	FMOVQ 48(R1), F5
+	WORD $0x4e25d485 // fadd v5.4s, v4.4s, v5.4s
+	FMOVQ 48(R2), F6
+	FMOVQ 48(R3), F7
+	WORD $0x4ea6d4a8 // fsub v8.4s, v5.4s, v6.4s
+	WORD $0x4e28cc06 // fmla v6.4s, v0.4s, v8.4s
+	VMOV V4.B16, V8.B16
+	WORD $0x4e25cca8 // fmla v8.4s, v5.4s, v5.4s
+	WORD $0x4ea7d508 // fsub v8.4s, v8.4s, v7.4s
+	WORD $0x4e28cc27 // fmla v7.4s, v1.4s, v8.4s
+	FMOVQ F6, 48(R2)
+	FMOVQ F7, 48(R3)
+	WORD $0x6ea1f8e7 // fsqrt v7.4s, v7.4s
+	WORD $0x4e23d4e7 // fadd v7.4s, v7.4s, v3.4s
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x6e27fcc6 // fdiv v6.4s, v6.4s, v7.4s
+	FMOVQ 48(R0), F5
+	WORD $0x4ea6d4a5 // fsub v5.4s, v5.4s, v6.4s
+	FMOVQ F5, 48(R0)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -5464,124 +5310,124 @@ loop:
 TEXT ·expNEON(SB), NOSPLIT, $0-76
 	MOVD dst_len+8(FP), R21
 	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R2
-	MOVD coefficients_base+48(FP), R4
+	MOVD x_base+24(FP), R1
+	MOVD coefficients_base+48(FP), R2
 	MOVWU rate+72(FP), R23
 	VDUP R23, V0.S4
 	MOVD ZR, R19
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<2, R0, R1
-	ADD R19<<2, R2, R3
-	FMOVQ 0(R3), F1
+	FMOVQ 0(R1), F1
 	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
-	FMOVQ 0(R4), F2
-	FMOVQ 256(R4), F3
+	FMOVQ 0(R2), F2
+	FMOVQ 256(R2), F3
 	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
 	WORD $0x4ea2f463 // fmin v3.4s, v3.4s, v2.4s
-	FMOVQ 512(R4), F1
+	FMOVQ 512(R2), F1
 	WORD $0x4e21d461 // fadd v1.4s, v3.4s, v1.4s
-	FMOVQ 512(R4), F2
+	FMOVQ 512(R2), F2
 	WORD $0x4ea2d422 // fsub v2.4s, v1.4s, v2.4s
 	WORD $0x4ea2d463 // fsub v3.4s, v3.4s, v2.4s
 	WORD $0x4f375421 // shl v1.4s, v1.4s, #23
-	FMOVQ 768(R4), F2
-	FMOVQ 1024(R4), F4
+	FMOVQ 768(R2), F2
+	FMOVQ 1024(R2), F4
 	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	FMOVQ 1280(R4), F2
+	FMOVQ 1280(R2), F2
 	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
-	FMOVQ 1536(R4), F4
+	FMOVQ 1536(R2), F4
 	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	FMOVQ 1792(R4), F2
+	FMOVQ 1792(R2), F2
 	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
-	FMOVQ 2048(R4), F4
+	FMOVQ 2048(R2), F4
 	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	FMOVQ 2304(R4), F2
+	FMOVQ 2304(R2), F2
 	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
 	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
-	FMOVQ F2, 0(R1)
-	FMOVQ 16(R3), F1
+	FMOVQ F2, 0(R0)
+	FMOVQ 16(R1), F1
 	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
-	FMOVQ 0(R4), F2
-	FMOVQ 256(R4), F3
+	FMOVQ 0(R2), F2
+	FMOVQ 256(R2), F3
 	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
 	WORD $0x4ea2f463 // fmin v3.4s, v3.4s, v2.4s
-	FMOVQ 512(R4), F1
+	FMOVQ 512(R2), F1
 	WORD $0x4e21d461 // fadd v1.4s, v3.4s, v1.4s
-	FMOVQ 512(R4), F2
+	FMOVQ 512(R2), F2
 	WORD $0x4ea2d422 // fsub v2.4s, v1.4s, v2.4s
 	WORD $0x4ea2d463 // fsub v3.4s, v3.4s, v2.4s
 	WORD $0x4f375421 // shl v1.4s, v1.4s, #23
-	FMOVQ 768(R4), F2
-	FMOVQ 1024(R4), F4
+	FMOVQ 768(R2), F2
+	FMOVQ 1024(R2), F4
 	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	FMOVQ 1280(R4), F2
+	FMOVQ 1280(R2), F2
 	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
-	FMOVQ 1536(R4), F4
+	FMOVQ 1536(R2), F4
 	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	FMOVQ 1792(R4), F2
+	FMOVQ 1792(R2), F2
 	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
-	FMOVQ 2048(R4), F4
+	FMOVQ 2048(R2), F4
 	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	FMOVQ 2304(R4), F2
+	FMOVQ 2304(R2), F2
 	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
 	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
-	FMOVQ F2, 16(R1)
-	FMOVQ 32(R3), F1
+	FMOVQ F2, 16(R0)
+	FMOVQ 32(R1), F1
 	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
-	FMOVQ 0(R4), F2
-	FMOVQ 256(R4), F3
+	FMOVQ 0(R2), F2
+	FMOVQ 256(R2), F3
 	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
 	WORD $0x4ea2f463 // fmin v3.4s, v3.4s, v2.4s
-	FMOVQ 512(R4), F1
+	FMOVQ 512(R2), F1
 	WORD $0x4e21d461 // fadd v1.4s, v3.4s, v1.4s
-	FMOVQ 512(R4), F2
+	FMOVQ 512(R2), F2
 	WORD $0x4ea2d422 // fsub v2.4s, v1.4s, v2.4s
 	WORD $0x4ea2d463 // fsub v3.4s, v3.4s, v2.4s
 	WORD $0x4f375421 // shl v1.4s, v1.4s, #23
-	FMOVQ 768(R4), F2
-	FMOVQ 1024(R4), F4
+	FMOVQ 768(R2), F2
+	FMOVQ 1024(R2), F4
 	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	FMOVQ 1280(R4), F2
+	FMOVQ 1280(R2), F2
 	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
-	FMOVQ 1536(R4), F4
+	FMOVQ 1536(R2), F4
 	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	FMOVQ 1792(R4), F2
+	FMOVQ 1792(R2), F2
 	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
-	FMOVQ 2048(R4), F4
+	FMOVQ 2048(R2), F4
 	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	FMOVQ 2304(R4), F2
+	FMOVQ 2304(R2), F2
 	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
 	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
-	FMOVQ F2, 32(R1)
-	FMOVQ 48(R3), F1
+	FMOVQ F2, 32(R0)
+	FMOVQ 48(R1), F1
 	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
-	FMOVQ 0(R4), F2
-	FMOVQ 256(R4), F3
+	FMOVQ 0(R2), F2
+	FMOVQ 256(R2), F3
 	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
 	WORD $0x4ea2f463 // fmin v3.4s, v3.4s, v2.4s
-	FMOVQ 512(R4), F1
+	FMOVQ 512(R2), F1
 	WORD $0x4e21d461 // fadd v1.4s, v3.4s, v1.4s
-	FMOVQ 512(R4), F2
+	FMOVQ 512(R2), F2
 	WORD $0x4ea2d422 // fsub v2.4s, v1.4s, v2.4s
 	WORD $0x4ea2d463 // fsub v3.4s, v3.4s, v2.4s
 	WORD $0x4f375421 // shl v1.4s, v1.4s, #23
-	FMOVQ 768(R4), F2
-	FMOVQ 1024(R4), F4
+	FMOVQ 768(R2), F2
+	FMOVQ 1024(R2), F4
 	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	FMOVQ 1280(R4), F2
+	FMOVQ 1280(R2), F2
 	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
-	FMOVQ 1536(R4), F4
+	FMOVQ 1536(R2), F4
 	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	FMOVQ 1792(R4), F2
+	FMOVQ 1792(R2), F2
 	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
-	FMOVQ 2048(R4), F4
+	FMOVQ 2048(R2), F4
 	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	FMOVQ 2304(R4), F2
+	FMOVQ 2304(R2), F2
 	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
 	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
-	FMOVQ F2, 48(R1)
+	FMOVQ F2, 48(R0)
+	ADD $64, R0
+	ADD $64, R1
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -5590,8 +5436,8 @@ loop:
 TEXT ·logisticNEON(SB), NOSPLIT, $0-84
 	MOVD dst_len+8(FP), R21
 	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R2
-	MOVD coefficients_base+48(FP), R4
+	MOVD x_base+24(FP), R1
+	MOVD coefficients_base+48(FP), R2
 	MOVWU rate+72(FP), R23
 	VDUP R23, V0.S4
 	MOVWU height+76(FP), R23
@@ -5602,132 +5448,132 @@ TEXT ·logisticNEON(SB), NOSPLIT, $0-84
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<2, R0, R1
-	ADD R19<<2, R2, R3
-	FMOVQ 0(R3), F3
+	FMOVQ 0(R1), F3
 	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
-	FMOVQ 0(R4), F4
-	FMOVQ 256(R4), F5
+	FMOVQ 0(R2), F4
+	FMOVQ 256(R2), F5
 	WORD $0x4e23f484 // fmax v4.4s, v4.4s, v3.4s
 	WORD $0x4ea4f4a5 // fmin v5.4s, v5.4s, v4.4s
-	FMOVQ 512(R4), F3
+	FMOVQ 512(R2), F3
 	WORD $0x4e23d4a3 // fadd v3.4s, v5.4s, v3.4s
-	FMOVQ 512(R4), F4
+	FMOVQ 512(R2), F4
 	WORD $0x4ea4d464 // fsub v4.4s, v3.4s, v4.4s
 	WORD $0x4ea4d4a5 // fsub v5.4s, v5.4s, v4.4s
 	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	FMOVQ 768(R4), F4
-	FMOVQ 1024(R4), F6
+	FMOVQ 768(R2), F4
+	FMOVQ 1024(R2), F6
 	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
-	FMOVQ 1280(R4), F4
+	FMOVQ 1280(R2), F4
 	WORD $0x4e25ccc4 // fmla v4.4s, v6.4s, v5.4s
-	FMOVQ 1536(R4), F6
+	FMOVQ 1536(R2), F6
 	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
-	FMOVQ 1792(R4), F4
+	FMOVQ 1792(R2), F4
 	WORD $0x4e25ccc4 // fmla v4.4s, v6.4s, v5.4s
-	FMOVQ 2048(R4), F6
+	FMOVQ 2048(R2), F6
 	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
-	FMOVQ 2304(R4), F4
+	FMOVQ 2304(R2), F4
 	WORD $0x4e25ccc4 // fmla v4.4s, v6.4s, v5.4s
 	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
-	FMOVQ 2304(R4), F3
+	FMOVQ 2304(R2), F3
 	WORD $0x4e23d484 // fadd v4.4s, v4.4s, v3.4s
 	WORD $0x6e24fc23 // fdiv v3.4s, v1.4s, v4.4s
 	WORD $0x4e22d463 // fadd v3.4s, v3.4s, v2.4s
-	FMOVQ F3, 0(R1)
-	FMOVQ 16(R3), F3
+	FMOVQ F3, 0(R0)
+	FMOVQ 16(R1), F3
 	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
-	FMOVQ 0(R4), F4
-	FMOVQ 256(R4), F5
+	FMOVQ 0(R2), F4
+	FMOVQ 256(R2), F5
 	WORD $0x4e23f484 // fmax v4.4s, v4.4s, v3.4s
 	WORD $0x4ea4f4a5 // fmin v5.4s, v5.4s, v4.4s
-	FMOVQ 512(R4), F3
+	FMOVQ 512(R2), F3
 	WORD $0x4e23d4a3 // fadd v3.4s, v5.4s, v3.4s
-	FMOVQ 512(R4), F4
+	FMOVQ 512(R2), F4
 	WORD $0x4ea4d464 // fsub v4.4s, v3.4s, v4.4s
 	WORD $0x4ea4d4a5 // fsub v5.4s, v5.4s, v4.4s
 	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	FMOVQ 768(R4), F4
-	FMOVQ 1024(R4), F6
+	FMOVQ 768(R2), F4
+	FMOVQ 1024(R2), F6
 	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
-	FMOVQ 1280(R4), F4
+	FMOVQ 1280(R2), F4
 	WORD $0x4e25ccc4 // fmla v4.4s, v6.4s, v5.4s
-	FMOVQ 1536(R4), F6
+	FMOVQ 1536(R2), F6
 	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
-	FMOVQ 1792(R4), F4
+	FMOVQ 1792(R2), F4
 	WORD $0x4e25ccc4 // fmla v4.4s, v6.4s, v5.4s
-	FMOVQ 2048(R4), F6
+	FMOVQ 2048(R2), F6
 	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
-	FMOVQ 2304(R4), F4
+	FMOVQ 2304(R2), F4
 	WORD $0x4e25ccc4 // fmla v4.4s, v6.4s, v5.4s
 	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
-	FMOVQ 2304(R4), F3
+	FMOVQ 2304(R2), F3
 	WORD $0x4e23d484 // fadd v4.4s, v4.4s, v3.4s
 	WORD $0x6e24fc23 // fdiv v3.4s, v1.4s, v4.4s
 	WORD $0x4e22d463 // fadd v3.4s, v3.4s, v2.4s
-	FMOVQ F3, 16(R1)
-	FMOVQ 32(R3), F3
+	FMOVQ F3, 16(R0)
+	FMOVQ 32(R1), F3
 	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
-	FMOVQ 0(R4), F4
-	FMOVQ 256(R4), F5
+	FMOVQ 0(R2), F4
+	FMOVQ 256(R2), F5
 	WORD $0x4e23f484 // fmax v4.4s, v4.4s, v3.4s
 	WORD $0x4ea4f4a5 // fmin v5.4s, v5.4s, v4.4s
-	FMOVQ 512(R4), F3
+	FMOVQ 512(R2), F3
 	WORD $0x4e23d4a3 // fadd v3.4s, v5.4s, v3.4s
-	FMOVQ 512(R4), F4
+	FMOVQ 512(R2), F4
 	WORD $0x4ea4d464 // fsub v4.4s, v3.4s, v4.4s
 	WORD $0x4ea4d4a5 // fsub v5.4s, v5.4s, v4.4s
 	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	FMOVQ 768(R4), F4
-	FMOVQ 1024(R4), F6
+	FMOVQ 768(R2), F4
+	FMOVQ 1024(R2), F6
 	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
-	FMOVQ 1280(R4), F4
+	FMOVQ 1280(R2), F4
 	WORD $0x4e25ccc4 // fmla v4.4s, v6.4s, v5.4s
-	FMOVQ 1536(R4), F6
+	FMOVQ 1536(R2), F6
 	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
-	FMOVQ 1792(R4), F4
+	FMOVQ 1792(R2), F4
 	WORD $0x4e25ccc4 // fmla v4.4s, v6.4s, v5.4s
-	FMOVQ 2048(R4), F6
+	FMOVQ 2048(R2), F6
 	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
-	FMOVQ 2304(R4), F4
+	FMOVQ 2304(R2), F4
 	WORD $0x4e25ccc4 // fmla v4.4s, v6.4s, v5.4s
 	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
-	FMOVQ 2304(R4), F3
+	FMOVQ 2304(R2), F3
 	WORD $0x4e23d484 // fadd v4.4s, v4.4s, v3.4s
 	WORD $0x6e24fc23 // fdiv v3.4s, v1.4s, v4.4s
 	WORD $0x4e22d463 // fadd v3.4s, v3.4s, v2.4s
-	FMOVQ F3, 32(R1)
-	FMOVQ 48(R3), F3
+	FMOVQ F3, 32(R0)
+	FMOVQ 48(R1), F3
 	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
-	FMOVQ 0(R4), F4
-	FMOVQ 256(R4), F5
+	FMOVQ 0(R2), F4
+	FMOVQ 256(R2), F5
 	WORD $0x4e23f484 // fmax v4.4s, v4.4s, v3.4s
 	WORD $0x4ea4f4a5 // fmin v5.4s, v5.4s, v4.4s
-	FMOVQ 512(R4), F3
+	FMOVQ 512(R2), F3
 	WORD $0x4e23d4a3 // fadd v3.4s, v5.4s, v3.4s
-	FMOVQ 512(R4), F4
+	FMOVQ 512(R2), F4
 	WORD $0x4ea4d464 // fsub v4.4s, v3.4s, v4.4s
 	WORD $0x4ea4d4a5 // fsub v5.4s, v5.4s, v4.4s
 	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	FMOVQ 768(R4), F4
-	FMOVQ 1024(R4), F6
+	FMOVQ 768(R2), F4
+	FMOVQ 1024(R2), F6
 	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
-	FMOVQ 1280(R4), F4
+	FMOVQ 1280(R2), F4
 	WORD $0x4e25ccc4 // fmla v4.4s, v6.4s, v5.4s
-	FMOVQ 1536(R4), F6
+	FMOVQ 1536(R2), F6
 	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
-	FMOVQ 1792(R4), F4
+	FMOVQ 1792(R2), F4
 	WORD $0x4e25ccc4 // fmla v4.4s, v6.4s, v5.4s
-	FMOVQ 2048(R4), F6
+	FMOVQ 2048(R2), F6
 	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
-	FMOVQ 2304(R4), F4
+	FMOVQ 2304(R2), F4
 	WORD $0x4e25ccc4 // fmla v4.4s, v6.4s, v5.4s
 	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
-	FMOVQ 2304(R4), F3
+	FMOVQ 2304(R2), F3
 	WORD $0x4e23d484 // fadd v4.4s, v4.4s, v3.4s
 	WORD $0x6e24fc23 // fdiv v3.4s, v1.4s, v4.4s
 	WORD $0x4e22d463 // fadd v3.4s, v3.4s, v2.4s
-	FMOVQ F3, 48(R1)
+	FMOVQ F3, 48(R0)
+	ADD $64, R0
+	ADD $64, R1
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -5736,8 +5582,8 @@ loop:
 TEXT ·normalNEON(SB), NOSPLIT, $0-72
 	MOVD dst_len+8(FP), R21
 	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R2
-	MOVD coefficients_base+48(FP), R4
+	MOVD x_base+24(FP), R1
+	MOVD coefficients_base+48(FP), R2
 	MOVD $0xbf38aa3b, R23
 	VDUP R23, V0.S4
 	MOVD $0x3f000000, R23
@@ -5748,204 +5594,204 @@ TEXT ·normalNEON(SB), NOSPLIT, $0-72
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<2, R0, R1
-	ADD R19<<2, R2, R3
-	FMOVQ 0(R3), F3
+	FMOVQ 0(R1), F3
 	WORD $0x4e621c64 // bic v4.16b, v3.16b, v2.16b
-	FMOVQ 2560(R4), F5
-	FMOVQ 2304(R4), F6
+	FMOVQ 2560(R2), F5
+	FMOVQ 2304(R2), F6
 	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	FMOVQ 2304(R4), F4
+	FMOVQ 2304(R2), F4
 	WORD $0x6e26fc84 // fdiv v4.4s, v4.4s, v6.4s
 	WORD $0x6e23dc65 // fmul v5.4s, v3.4s, v3.4s
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	FMOVQ 0(R4), F6
-	FMOVQ 256(R4), F7
+	FMOVQ 0(R2), F6
+	FMOVQ 256(R2), F7
 	WORD $0x4e25f4c6 // fmax v6.4s, v6.4s, v5.4s
 	WORD $0x4ea6f4e7 // fmin v7.4s, v7.4s, v6.4s
-	FMOVQ 512(R4), F5
+	FMOVQ 512(R2), F5
 	WORD $0x4e25d4e5 // fadd v5.4s, v7.4s, v5.4s
-	FMOVQ 512(R4), F6
+	FMOVQ 512(R2), F6
 	WORD $0x4ea6d4a6 // fsub v6.4s, v5.4s, v6.4s
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
 	WORD $0x4f3754a5 // shl v5.4s, v5.4s, #23
-	FMOVQ 768(R4), F6
-	FMOVQ 1024(R4), F8
+	FMOVQ 768(R2), F6
+	FMOVQ 1024(R2), F8
 	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	FMOVQ 1280(R4), F6
+	FMOVQ 1280(R2), F6
 	WORD $0x4e27cd06 // fmla v6.4s, v8.4s, v7.4s
-	FMOVQ 1536(R4), F8
+	FMOVQ 1536(R2), F8
 	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	FMOVQ 1792(R4), F6
+	FMOVQ 1792(R2), F6
 	WORD $0x4e27cd06 // fmla v6.4s, v8.4s, v7.4s
-	FMOVQ 2048(R4), F8
+	FMOVQ 2048(R2), F8
 	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	FMOVQ 2304(R4), F6
+	FMOVQ 2304(R2), F6
 	WORD $0x4e27cd06 // fmla v6.4s, v8.4s, v7.4s
 	WORD $0x6e25dcc6 // fmul v6.4s, v6.4s, v5.4s
 	WORD $0x6e24dcc6 // fmul v6.4s, v6.4s, v4.4s
-	FMOVQ 2816(R4), F5
-	FMOVQ 3072(R4), F7
+	FMOVQ 2816(R2), F5
+	FMOVQ 3072(R2), F7
 	WORD $0x4e24cca7 // fmla v7.4s, v5.4s, v4.4s
-	FMOVQ 3328(R4), F5
+	FMOVQ 3328(R2), F5
 	WORD $0x4e24cce5 // fmla v5.4s, v7.4s, v4.4s
-	FMOVQ 3584(R4), F7
+	FMOVQ 3584(R2), F7
 	WORD $0x4e24cca7 // fmla v7.4s, v5.4s, v4.4s
-	FMOVQ 3840(R4), F5
+	FMOVQ 3840(R2), F5
 	WORD $0x4e24cce5 // fmla v5.4s, v7.4s, v4.4s
 	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
 	WORD $0x4e231c43 // and v3.16b, v2.16b, v3.16b
 	WORD $0x4ea5d424 // fsub v4.4s, v1.4s, v5.4s
 	WORD $0x6e231c84 // eor v4.16b, v4.16b, v3.16b
 	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
-	FMOVQ F4, 0(R1)
-	FMOVQ 16(R3), F3
+	FMOVQ F4, 0(R0)
+	FMOVQ 16(R1), F3
 	WORD $0x4e621c64 // bic v4.16b, v3.16b, v2.16b
-	FMOVQ 2560(R4), F5
-	FMOVQ 2304(R4), F6
+	FMOVQ 2560(R2), F5
+	FMOVQ 2304(R2), F6
 	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	FMOVQ 2304(R4), F4
+	FMOVQ 2304(R2), F4
 	WORD $0x6e26fc84 // fdiv v4.4s, v4.4s, v6.4s
 	WORD $0x6e23dc65 // fmul v5.4s, v3.4s, v3.4s
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	FMOVQ 0(R4), F6
-	FMOVQ 256(R4), F7
+	FMOVQ 0(R2), F6
+	FMOVQ 256(R2), F7
 	WORD $0x4e25f4c6 // fmax v6.4s, v6.4s, v5.4s
 	WORD $0x4ea6f4e7 // fmin v7.4s, v7.4s, v6.4s
-	FMOVQ 512(R4), F5
+	FMOVQ 512(R2), F5
 	WORD $0x4e25d4e5 // fadd v5.4s, v7.4s, v5.4s
-	FMOVQ 512(R4), F6
+	FMOVQ 512(R2), F6
 	WORD $0x4ea6d4a6 // fsub v6.4s, v5.4s, v6.4s
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
 	WORD $0x4f3754a5 // shl v5.4s, v5.4s, #23
-	FMOVQ 768(R4), F6
-	FMOVQ 1024(R4), F8
+	FMOVQ 768(R2), F6
+	FMOVQ 1024(R2), F8
 	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	FMOVQ 1280(R4), F6
+	FMOVQ 1280(R2), F6
 	WORD $0x4e27cd06 // fmla v6.4s, v8.4s, v7.4s
-	FMOVQ 1536(R4), F8
+	FMOVQ 1536(R2), F8
 	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	FMOVQ 1792(R4), F6
+	FMOVQ 1792(R2), F6
 	WORD $0x4e27cd06 // fmla v6.4s, v8.4s, v7.4s
-	FMOVQ 2048(R4), F8
+	FMOVQ 2048(R2), F8
 	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	FMOVQ 2304(R4), F6
+	FMOVQ 2304(R2), F6
 	WORD $0x4e27cd06 // fmla v6.4s, v8.4s, v7.4s
 	WORD $0x6e25dcc6 // fmul v6.4s, v6.4s, v5.4s
 	WORD $0x6e24dcc6 // fmul v6.4s, v6.4s, v4.4s
-	FMOVQ 2816(R4), F5
-	FMOVQ 3072(R4), F7
+	FMOVQ 2816(R2), F5
+	FMOVQ 3072(R2), F7
 	WORD $0x4e24cca7 // fmla v7.4s, v5.4s, v4.4s
-	FMOVQ 3328(R4), F5
+	FMOVQ 3328(R2), F5
 	WORD $0x4e24cce5 // fmla v5.4s, v7.4s, v4.4s
-	FMOVQ 3584(R4), F7
+	FMOVQ 3584(R2), F7
 	WORD $0x4e24cca7 // fmla v7.4s, v5.4s, v4.4s
-	FMOVQ 3840(R4), F5
+	FMOVQ 3840(R2), F5
 	WORD $0x4e24cce5 // fmla v5.4s, v7.4s, v4.4s
 	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
 	WORD $0x4e231c43 // and v3.16b, v2.16b, v3.16b
 	WORD $0x4ea5d424 // fsub v4.4s, v1.4s, v5.4s
 	WORD $0x6e231c84 // eor v4.16b, v4.16b, v3.16b
 	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
-	FMOVQ F4, 16(R1)
-	FMOVQ 32(R3), F3
+	FMOVQ F4, 16(R0)
+	FMOVQ 32(R1), F3
 	WORD $0x4e621c64 // bic v4.16b, v3.16b, v2.16b
-	FMOVQ 2560(R4), F5
-	FMOVQ 2304(R4), F6
+	FMOVQ 2560(R2), F5
+	FMOVQ 2304(R2), F6
 	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	FMOVQ 2304(R4), F4
+	FMOVQ 2304(R2), F4
 	WORD $0x6e26fc84 // fdiv v4.4s, v4.4s, v6.4s
 	WORD $0x6e23dc65 // fmul v5.4s, v3.4s, v3.4s
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	FMOVQ 0(R4), F6
-	FMOVQ 256(R4), F7
+	FMOVQ 0(R2), F6
+	FMOVQ 256(R2), F7
 	WORD $0x4e25f4c6 // fmax v6.4s, v6.4s, v5.4s
 	WORD $0x4ea6f4e7 // fmin v7.4s, v7.4s, v6.4s
-	FMOVQ 512(R4), F5
+	FMOVQ 512(R2), F5
 	WORD $0x4e25d4e5 // fadd v5.4s, v7.4s, v5.4s
-	FMOVQ 512(R4), F6
+	FMOVQ 512(R2), F6
 	WORD $0x4ea6d4a6 // fsub v6.4s, v5.4s, v6.4s
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
 	WORD $0x4f3754a5 // shl v5.4s, v5.4s, #23
-	FMOVQ 768(R4), F6
-	FMOVQ 1024(R4), F8
+	FMOVQ 768(R2), F6
+	FMOVQ 1024(R2), F8
 	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	FMOVQ 1280(R4), F6
+	FMOVQ 1280(R2), F6
 	WORD $0x4e27cd06 // fmla v6.4s, v8.4s, v7.4s
-	FMOVQ 1536(R4), F8
+	FMOVQ 1536(R2), F8
 	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	FMOVQ 1792(R4), F6
+	FMOVQ 1792(R2), F6
 	WORD $0x4e27cd06 // fmla v6.4s, v8.4s, v7.4s
-	FMOVQ 2048(R4), F8
+	FMOVQ 2048(R2), F8
 	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	FMOVQ 2304(R4), F6
+	FMOVQ 2304(R2), F6
 	WORD $0x4e27cd06 // fmla v6.4s, v8.4s, v7.4s
 	WORD $0x6e25dcc6 // fmul v6.4s, v6.4s, v5.4s
 	WORD $0x6e24dcc6 // fmul v6.4s, v6.4s, v4.4s
-	FMOVQ 2816(R4), F5
-	FMOVQ 3072(R4), F7
+	FMOVQ 2816(R2), F5
+	FMOVQ 3072(R2), F7
 	WORD $0x4e24cca7 // fmla v7.4s, v5.4s, v4.4s
-	FMOVQ 3328(R4), F5
+	FMOVQ 3328(R2), F5
 	WORD $0x4e24cce5 // fmla v5.4s, v7.4s, v4.4s
-	FMOVQ 3584(R4), F7
+	FMOVQ 3584(R2), F7
 	WORD $0x4e24cca7 // fmla v7.4s, v5.4s, v4.4s
-	FMOVQ 3840(R4), F5
+	FMOVQ 3840(R2), F5
 	WORD $0x4e24cce5 // fmla v5.4s, v7.4s, v4.4s
 	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
 	WORD $0x4e231c43 // and v3.16b, v2.16b, v3.16b
 	WORD $0x4ea5d424 // fsub v4.4s, v1.4s, v5.4s
 	WORD $0x6e231c84 // eor v4.16b, v4.16b, v3.16b
 	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
-	FMOVQ F4, 32(R1)
-	FMOVQ 48(R3), F3
+	FMOVQ F4, 32(R0)
+	FMOVQ 48(R1), F3
 	WORD $0x4e621c64 // bic v4.16b, v3.16b, v2.16b
-	FMOVQ 2560(R4), F5
-	FMOVQ 2304(R4), F6
+	FMOVQ 2560(R2), F5
+	FMOVQ 2304(R2), F6
 	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	FMOVQ 2304(R4), F4
+	FMOVQ 2304(R2), F4
 	WORD $0x6e26fc84 // fdiv v4.4s, v4.4s, v6.4s
 	WORD $0x6e23dc65 // fmul v5.4s, v3.4s, v3.4s
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	FMOVQ 0(R4), F6
-	FMOVQ 256(R4), F7
+	FMOVQ 0(R2), F6
+	FMOVQ 256(R2), F7
 	WORD $0x4e25f4c6 // fmax v6.4s, v6.4s, v5.4s
 	WORD $0x4ea6f4e7 // fmin v7.4s, v7.4s, v6.4s
-	FMOVQ 512(R4), F5
+	FMOVQ 512(R2), F5
 	WORD $0x4e25d4e5 // fadd v5.4s, v7.4s, v5.4s
-	FMOVQ 512(R4), F6
+	FMOVQ 512(R2), F6
 	WORD $0x4ea6d4a6 // fsub v6.4s, v5.4s, v6.4s
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
 	WORD $0x4f3754a5 // shl v5.4s, v5.4s, #23
-	FMOVQ 768(R4), F6
-	FMOVQ 1024(R4), F8
+	FMOVQ 768(R2), F6
+	FMOVQ 1024(R2), F8
 	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	FMOVQ 1280(R4), F6
+	FMOVQ 1280(R2), F6
 	WORD $0x4e27cd06 // fmla v6.4s, v8.4s, v7.4s
-	FMOVQ 1536(R4), F8
+	FMOVQ 1536(R2), F8
 	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	FMOVQ 1792(R4), F6
+	FMOVQ 1792(R2), F6
 	WORD $0x4e27cd06 // fmla v6.4s, v8.4s, v7.4s
-	FMOVQ 2048(R4), F8
+	FMOVQ 2048(R2), F8
 	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	FMOVQ 2304(R4), F6
+	FMOVQ 2304(R2), F6
 	WORD $0x4e27cd06 // fmla v6.4s, v8.4s, v7.4s
 	WORD $0x6e25dcc6 // fmul v6.4s, v6.4s, v5.4s
 	WORD $0x6e24dcc6 // fmul v6.4s, v6.4s, v4.4s
-	FMOVQ 2816(R4), F5
-	FMOVQ 3072(R4), F7
+	FMOVQ 2816(R2), F5
+	FMOVQ 3072(R2), F7
 	WORD $0x4e24cca7 // fmla v7.4s, v5.4s, v4.4s
-	FMOVQ 3328(R4), F5
+	FMOVQ 3328(R2), F5
 	WORD $0x4e24cce5 // fmla v5.4s, v7.4s, v4.4s
-	FMOVQ 3584(R4), F7
+	FMOVQ 3584(R2), F7
 	WORD $0x4e24cca7 // fmla v7.4s, v5.4s, v4.4s
-	FMOVQ 3840(R4), F5
+	FMOVQ 3840(R2), F5
 	WORD $0x4e24cce5 // fmla v5.4s, v7.4s, v4.4s
 	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
 	WORD $0x4e231c43 // and v3.16b, v2.16b, v3.16b
 	WORD $0x4ea5d424 // fsub v4.4s, v1.4s, v5.4s
 	WORD $0x6e231c84 // eor v4.16b, v4.16b, v3.16b
 	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
-	FMOVQ F4, 48(R1)
+	FMOVQ F4, 48(R0)
+	ADD $64, R0
+	ADD $64, R1
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -5954,8 +5800,8 @@ loop:
 TEXT ·quadraticNEON(SB), NOSPLIT, $0-88
 	MOVD dst_len+8(FP), R21
 	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R2
-	MOVD y_base+48(FP), R4
+	MOVD x_base+24(FP), R1
+	MOVD y_base+48(FP), R2
 	MOVWU a+72(FP), R23
 	VDUP R23, V0.S4
 	MOVWU b+76(FP), R23
@@ -5968,53 +5814,53 @@ TEXT ·quadraticNEON(SB), NOSPLIT, $0-88
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<2, R0, R1
-	ADD R19<<2, R2, R3
-	ADD R19<<2, R4, R5
-	FMOVQ 0(R5), F4
+	FMOVQ 0(R2), F4
 	VMOV V2.B16, V5.B16
 	VMOV V1.B16, V6.B16
 	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
 	VMOV V0.B16, V5.B16
 	WORD $0x4e24ccc5 // fmla v5.4s, v6.4s, v4.4s
 	VMOV V3.B16, V4.B16
-	FMOVQ 0(R3), F6
+	FMOVQ 0(R1), F6
 	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
 	WORD $0x4ea3d484 // fsub v4.4s, v4.4s, v3.4s
-	FMOVQ F4, 0(R1)
-	FMOVQ 16(R5), F4
+	FMOVQ F4, 0(R0)
+	FMOVQ 16(R2), F4
 	VMOV V2.B16, V5.B16
 	VMOV V1.B16, V6.B16
 	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
 	VMOV V0.B16, V5.B16
 	WORD $0x4e24ccc5 // fmla v5.4s, v6.4s, v4.4s
 	VMOV V3.B16, V4.B16
-	FMOVQ 16(R3), F6
+	FMOVQ 16(R1), F6
 	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
 	WORD $0x4ea3d484 // fsub v4.4s, v4.4s, v3.4s
-	FMOVQ F4, 16(R1)
-	FMOVQ 32(R5), F4
+	FMOVQ F4, 16(R0)
+	FMOVQ 32(R2), F4
 	VMOV V2.B16, V5.B16
 	VMOV V1.B16, V6.B16
 	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
 	VMOV V0.B16, V5.B16
 	WORD $0x4e24ccc5 // fmla v5.4s, v6.4s, v4.4s
 	VMOV V3.B16, V4.B16
-	FMOVQ 32(R3), F6
+	FMOVQ 32(R1), F6
 	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
 	WORD $0x4ea3d484 // fsub v4.4s, v4.4s, v3.4s
-	FMOVQ F4, 32(R1)
-	FMOVQ 48(R5), F4
+	FMOVQ F4, 32(R0)
+	FMOVQ 48(R2), F4
 	VMOV V2.B16, V5.B16
 	VMOV V1.B16, V6.B16
 	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
 	VMOV V0.B16, V5.B16
 	WORD $0x4e24ccc5 // fmla v5.4s, v6.4s, v4.4s
 	VMOV V3.B16, V4.B16
-	FMOVQ 48(R3), F6
+	FMOVQ 48(R1), F6
 	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
 	WORD $0x4ea3d484 // fsub v4.4s, v4.4s, v3.4s
-	FMOVQ F4, 48(R1)
+	FMOVQ F4, 48(R0)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -6023,7 +5869,7 @@ loop:
 TEXT ·rampNEON(SB), NOSPLIT, $0-64
 	MOVD dst_len+8(FP), R21
 	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R2
+	MOVD x_base+24(FP), R1
 	MOVWU a+48(FP), R23
 	VDUP R23, V0.S4
 	MOVWU b+52(FP), R23
@@ -6036,32 +5882,32 @@ TEXT ·rampNEON(SB), NOSPLIT, $0-64
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<2, R0, R1
-	ADD R19<<2, R2, R3
 	VMOV V1.B16, V4.B16
-	FMOVQ 0(R3), F5
+	FMOVQ 0(R1), F5
 	WORD $0x4e25cc04 // fmla v4.4s, v0.4s, v5.4s
 	WORD $0x4e24f444 // fmax v4.4s, v2.4s, v4.4s
 	WORD $0x4ea4f464 // fmin v4.4s, v3.4s, v4.4s
-	FMOVQ F4, 0(R1)
+	FMOVQ F4, 0(R0)
 	VMOV V1.B16, V4.B16
-	FMOVQ 16(R3), F5
+	FMOVQ 16(R1), F5
 	WORD $0x4e25cc04 // fmla v4.4s, v0.4s, v5.4s
 	WORD $0x4e24f444 // fmax v4.4s, v2.4s, v4.4s
 	WORD $0x4ea4f464 // fmin v4.4s, v3.4s, v4.4s
-	FMOVQ F4, 16(R1)
+	FMOVQ F4, 16(R0)
 	VMOV V1.B16, V4.B16
-	FMOVQ 32(R3), F5
+	FMOVQ 32(R1), F5
 	WORD $0x4e25cc04 // fmla v4.4s, v0.4s, v5.4s
 	WORD $0x4e24f444 // fmax v4.4s, v2.4s, v4.4s
 	WORD $0x4ea4f464 // fmin v4.4s, v3.4s, v4.4s
-	FMOVQ F4, 32(R1)
+	FMOVQ F4, 32(R0)
 	VMOV V1.B16, V4.B16
-	FMOVQ 48(R3), F5
+	FMOVQ 48(R1), F5
 	WORD $0x4e25cc04 // fmla v4.4s, v0.4s, v5.4s
 	WORD $0x4e24f444 // fmax v4.4s, v2.4s, v4.4s
 	WORD $0x4ea4f464 // fmin v4.4s, v3.4s, v4.4s
-	FMOVQ F4, 48(R1)
+	FMOVQ F4, 48(R0)
+	ADD $64, R0
+	ADD $64, R1
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -6070,8 +5916,8 @@ loop:
 TEXT ·rampGradientNEON(SB), NOSPLIT, $0-84
 	MOVD dx_len+8(FP), R21
 	MOVD dx_base+0(FP), R0
-	MOVD dy_base+24(FP), R2
-	MOVD y_base+48(FP), R4
+	MOVD dy_base+24(FP), R1
+	MOVD y_base+48(FP), R2
 	MOVWU a+72(FP), R23
 	VDUP R23, V0.S4
 	MOVWU lo+76(FP), R23
@@ -6082,41 +5928,41 @@ TEXT ·rampGradientNEON(SB), NOSPLIT, $0-84
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<2, R0, R1
-	ADD R19<<2, R2, R3
-	ADD R19<<2, R4, R5
-	FMOVQ 0(R5), F3
+	FMOVQ 0(R2), F3
 	WORD $0x6ea1e464 // fcmgt v4.4s, v3.4s, v1.4s
 	WORD $0x6ea3e443 // fcmgt v3.4s, v2.4s, v3.4s
 	WORD $0x4e231c84 // and v4.16b, v4.16b, v3.16b
-	FMOVQ 0(R3), F3
+	FMOVQ 0(R1), F3
 	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
 	WORD $0x4e231c84 // and v4.16b, v4.16b, v3.16b
-	FMOVQ F4, 0(R1)
-	FMOVQ 16(R5), F3
+	FMOVQ F4, 0(R0)
+	FMOVQ 16(R2), F3
 	WORD $0x6ea1e464 // fcmgt v4.4s, v3.4s, v1.4s
 	WORD $0x6ea3e443 // fcmgt v3.4s, v2.4s, v3.4s
 	WORD $0x4e231c84 // and v4.16b, v4.16b, v3.16b
-	FMOVQ 16(R3), F3
+	FMOVQ 16(R1), F3
 	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
 	WORD $0x4e231c84 // and v4.16b, v4.16b, v3.16b
-	FMOVQ F4, 16(R1)
-	FMOVQ 32(R5), F3
+	FMOVQ F4, 16(R0)
+	FMOVQ 32(R2), F3
 	WORD $0x6ea1e464 // fcmgt v4.4s, v3.4s, v1.4s
 	WORD $0x6ea3e443 // fcmgt v3.4s, v2.4s, v3.4s
 	WORD $0x4e231c84 // and v4.16b, v4.16b, v3.16b
-	FMOVQ 32(R3), F3
+	FMOVQ 32(R1), F3
 	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
 	WORD $0x4e231c84 // and v4.16b, v4.16b, v3.16b
-	FMOVQ F4, 32(R1)
-	FMOVQ 48(R5), F3
+	FMOVQ F4, 32(R0)
+	FMOVQ 48(R2), F3
 	WORD $0x6ea1e464 // fcmgt v4.4s, v3.4s, v1.4s
 	WORD $0x6ea3e443 // fcmgt v3.4s, v2.4s, v3.4s
 	WORD $0x4e231c84 // and v4.16b, v4.16b, v3.16b
-	FMOVQ 48(R3), F3
+	FMOVQ 48(R1), F3
 	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
 	WORD $0x4e231c84 // and v4.16b, v4.16b, v3.16b
-	FMOVQ F4, 48(R1)
+	FMOVQ F4, 48(R0)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -6125,7 +5971,7 @@ loop:
 TEXT ·toHalvesNEON(SB), NOSPLIT, $0-52
 	MOVD dst_len+8(FP), R21
 	MOVD dst_base+0(FP), R0
-	MOVD z_base+24(FP), R2
+	MOVD z_base+24(FP), R1
 	MOVWU scale+48(FP), R23
 	VDUP R23, V0.S4
 	MOVD $0xc77fe000, R23
@@ -6136,32 +5982,32 @@ TEXT ·toHalvesNEON(SB), NOSPLIT, $0-52
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<1, R0, R1
-	ADD R19<<2, R2, R3
-	FMOVQ 0(R3), F3
+	FMOVQ 0(R1), F3
 	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
 	WORD $0x4e23f423 // fmax v3.4s, v1.4s, v3.4s
 	WORD $0x4ea3f443 // fmin v3.4s, v2.4s, v3.4s
 	WORD $0x0e216863 // fcvtn v3.4h, v3.4s
-	FMOVD F3, 0(R1)
-	FMOVQ 16(R3), F3
+	FMOVD F3, 0(R0)
+	FMOVQ 16(R1), F3
 	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
 	WORD $0x4e23f423 // fmax v3.4s, v1.4s, v3.4s
 	WORD $0x4ea3f443 // fmin v3.4s, v2.4s, v3.4s
 	WORD $0x0e216863 // fcvtn v3.4h, v3.4s
-	FMOVD F3, 8(R1)
-	FMOVQ 32(R3), F3
+	FMOVD F3, 8(R0)
+	FMOVQ 32(R1), F3
 	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
 	WORD $0x4e23f423 // fmax v3.4s, v1.4s, v3.4s
 	WORD $0x4ea3f443 // fmin v3.4s, v2.4s, v3.4s
 	WORD $0x0e216863 // fcvtn v3.4h, v3.4s
-	FMOVD F3, 16(R1)
-	FMOVQ 48(R3), F3
+	FMOVD F3, 16(R0)
+	FMOVQ 48(R1), F3
 	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
 	WORD $0x4e23f423 // fmax v3.4s, v1.4s, v3.4s
 	WORD $0x4ea3f443 // fmin v3.4s, v2.4s, v3.4s
 	WORD $0x0e216863 // fcvtn v3.4h, v3.4s
-	FMOVD F3, 24(R1)
+	FMOVD F3, 24(R0)
+	ADD $32, R0
+	ADD $64, R1
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -6171,8 +6017,8 @@ TEXT ·toHalvesMomentsNEON(SB), NOSPLIT, $0-84
 	MOVD dst_len+8(FP), R21
 	MOVD period+72(FP), R22
 	MOVD dst_base+0(FP), R0
-	MOVD z_base+24(FP), R2
-	MOVD table_base+48(FP), R4
+	MOVD z_base+24(FP), R1
+	MOVD table_base+48(FP), R2
 	MOVWU scale+80(FP), R23
 	VDUP R23, V0.S4
 	MOVD $0xc77fe000, R23
@@ -6183,70 +6029,70 @@ TEXT ·toHalvesMomentsNEON(SB), NOSPLIT, $0-84
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<1, R0, R1
-	ADD R19<<2, R2, R3
-	ADD R20<<2, R4, R5
-	ADD R22<<2, R5, R6
-	ADD R22<<2, R6, R7
-	FMOVQ 0(R3), F3
+	ADD R20<<2, R2, R3
+	ADD R22<<2, R3, R4
+	ADD R22<<2, R4, R5
+	FMOVQ 0(R1), F3
 	WORD $0x6e23dc04 // fmul v4.4s, v0.4s, v3.4s
 	WORD $0x4e24f424 // fmax v4.4s, v1.4s, v4.4s
 	WORD $0x4ea4f444 // fmin v4.4s, v2.4s, v4.4s
 	WORD $0x0e216884 // fcvtn v4.4h, v4.4s
-	FMOVD F4, 0(R1)
+	FMOVD F4, 0(R0)
+	FMOVQ 0(R3), F4
+	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	FMOVQ 0(R4), F4
+	WORD $0x4e24d464 // fadd v4.4s, v3.4s, v4.4s
+	FMOVQ F4, 0(R4)
 	FMOVQ 0(R5), F4
-	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
-	FMOVQ 0(R6), F4
-	WORD $0x4e24d464 // fadd v4.4s, v3.4s, v4.4s
-	FMOVQ F4, 0(R6)
-	FMOVQ 0(R7), F4
 	WORD $0x4e23cc64 // fmla v4.4s, v3.4s, v3.4s
-	FMOVQ F4, 0(R7)
-	FMOVQ 16(R3), F3
+	FMOVQ F4, 0(R5)
+	FMOVQ 16(R1), F3
 	WORD $0x6e23dc04 // fmul v4.4s, v0.4s, v3.4s
 	WORD $0x4e24f424 // fmax v4.4s, v1.4s, v4.4s
 	WORD $0x4ea4f444 // fmin v4.4s, v2.4s, v4.4s
 	WORD $0x0e216884 // fcvtn v4.4h, v4.4s
-	FMOVD F4, 8(R1)
+	FMOVD F4, 8(R0)
+	FMOVQ 16(R3), F4
+	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	FMOVQ 16(R4), F4
+	WORD $0x4e24d464 // fadd v4.4s, v3.4s, v4.4s
+	FMOVQ F4, 16(R4)
 	FMOVQ 16(R5), F4
-	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
-	FMOVQ 16(R6), F4
-	WORD $0x4e24d464 // fadd v4.4s, v3.4s, v4.4s
-	FMOVQ F4, 16(R6)
-	FMOVQ 16(R7), F4
 	WORD $0x4e23cc64 // fmla v4.4s, v3.4s, v3.4s
-	FMOVQ F4, 16(R7)
-	FMOVQ 32(R3), F3
+	FMOVQ F4, 16(R5)
+	FMOVQ 32(R1), F3
 	WORD $0x6e23dc04 // fmul v4.4s, v0.4s, v3.4s
 	WORD $0x4e24f424 // fmax v4.4s, v1.4s, v4.4s
 	WORD $0x4ea4f444 // fmin v4.4s, v2.4s, v4.4s
 	WORD $0x0e216884 // fcvtn v4.4h, v4.4s
-	FMOVD F4, 16(R1)
+	FMOVD F4, 16(R0)
+	FMOVQ 32(R3), F4
+	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	FMOVQ 32(R4), F4
+	WORD $0x4e24d464 // fadd v4.4s, v3.4s, v4.4s
+	FMOVQ F4, 32(R4)
 	FMOVQ 32(R5), F4
-	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
-	FMOVQ 32(R6), F4
-	WORD $0x4e24d464 // fadd v4.4s, v3.4s, v4.4s
-	FMOVQ F4, 32(R6)
-	FMOVQ 32(R7), F4
 	WORD $0x4e23cc64 // fmla v4.4s, v3.4s, v3.4s
-	FMOVQ F4, 32(R7)
-	FMOVQ 48(R3), F3
+	FMOVQ F4, 32(R5)
+	FMOVQ 48(R1), F3
 	WORD $0x6e23dc04 // fmul v4.4s, v0.4s, v3.4s
 	WORD $0x4e24f424 // fmax v4.4s, v1.4s, v4.4s
 	WORD $0x4ea4f444 // fmin v4.4s, v2.4s, v4.4s
 	WORD $0x0e216884 // fcvtn v4.4h, v4.4s
-	FMOVD F4, 24(R1)
-	FMOVQ 48(R5), F4
+	FMOVD F4, 24(R0)
+	FMOVQ 48(R3), F4
 	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
-	FMOVQ 48(R6), F4
+	FMOVQ 48(R4), F4
 	WORD $0x4e24d464 // fadd v4.4s, v3.4s, v4.4s
-	FMOVQ F4, 48(R6)
-	FMOVQ 48(R7), F4
+	FMOVQ F4, 48(R4)
+	FMOVQ 48(R5), F4
 	WORD $0x4e23cc64 // fmla v4.4s, v3.4s, v3.4s
-	FMOVQ F4, 48(R7)
+	FMOVQ F4, 48(R5)
 	ADD $16, R20
 	CMP R22, R20
 	CSEL EQ, ZR, R20, R20
+	ADD $32, R0
+	ADD $64, R1
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -6255,31 +6101,31 @@ loop:
 TEXT ·fromHalvesNEON(SB), NOSPLIT, $0-52
 	MOVD dst_len+8(FP), R21
 	MOVD dst_base+0(FP), R0
-	MOVD z_base+24(FP), R2
+	MOVD z_base+24(FP), R1
 	MOVWU scale+48(FP), R23
 	VDUP R23, V0.S4
 	MOVD ZR, R19
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<2, R0, R1
-	ADD R19<<1, R2, R3
-	FMOVD 0(R3), F1
+	FMOVD 0(R1), F1
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
-	FMOVQ F1, 0(R1)
-	FMOVD 8(R3), F1
+	FMOVQ F1, 0(R0)
+	FMOVD 8(R1), F1
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
-	FMOVQ F1, 16(R1)
-	FMOVD 16(R3), F1
+	FMOVQ F1, 16(R0)
+	FMOVD 16(R1), F1
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
-	FMOVQ F1, 32(R1)
-	FMOVD 24(R3), F1
+	FMOVQ F1, 32(R0)
+	FMOVD 24(R1), F1
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
-	FMOVQ F1, 48(R1)
+	FMOVQ F1, 48(R0)
+	ADD $64, R0
+	ADD $32, R1
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -6289,8 +6135,8 @@ TEXT ·activateHalvesNEON(SB), NOSPLIT, $0-96
 	MOVD dst_len+8(FP), R21
 	MOVD period+72(FP), R22
 	MOVD dst_base+0(FP), R0
-	MOVD z_base+24(FP), R2
-	MOVD table_base+48(FP), R4
+	MOVD z_base+24(FP), R1
+	MOVD table_base+48(FP), R2
 	MOVWU lo+80(FP), R23
 	VDUP R23, V0.S4
 	MOVWU hi+84(FP), R23
@@ -6303,57 +6149,57 @@ TEXT ·activateHalvesNEON(SB), NOSPLIT, $0-96
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<2, R0, R1
-	ADD R19<<1, R2, R3
-	ADD R20<<2, R4, R5
-	ADD R22<<2, R5, R6
-	FMOVD 0(R3), F4
+	ADD R20<<2, R2, R3
+	ADD R22<<2, R3, R4
+	FMOVD 0(R1), F4
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	FMOVQ 0(R6), F5
-	FMOVQ 0(R5), F6
+	FMOVQ 0(R4), F5
+	FMOVQ 0(R3), F6
 	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
 	WORD $0x4e25f404 // fmax v4.4s, v0.4s, v5.4s
 	WORD $0x4ea4f424 // fmin v4.4s, v1.4s, v4.4s
 	WORD $0x4e22d484 // fadd v4.4s, v4.4s, v2.4s
 	WORD $0x4ea2d484 // fsub v4.4s, v4.4s, v2.4s
 	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
-	FMOVQ F4, 0(R1)
-	FMOVD 8(R3), F4
+	FMOVQ F4, 0(R0)
+	FMOVD 8(R1), F4
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	FMOVQ 16(R6), F5
-	FMOVQ 16(R5), F6
+	FMOVQ 16(R4), F5
+	FMOVQ 16(R3), F6
 	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
 	WORD $0x4e25f404 // fmax v4.4s, v0.4s, v5.4s
 	WORD $0x4ea4f424 // fmin v4.4s, v1.4s, v4.4s
 	WORD $0x4e22d484 // fadd v4.4s, v4.4s, v2.4s
 	WORD $0x4ea2d484 // fsub v4.4s, v4.4s, v2.4s
 	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
-	FMOVQ F4, 16(R1)
-	FMOVD 16(R3), F4
+	FMOVQ F4, 16(R0)
+	FMOVD 16(R1), F4
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	FMOVQ 32(R6), F5
-	FMOVQ 32(R5), F6
+	FMOVQ 32(R4), F5
+	FMOVQ 32(R3), F6
 	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
 	WORD $0x4e25f404 // fmax v4.4s, v0.4s, v5.4s
 	WORD $0x4ea4f424 // fmin v4.4s, v1.4s, v4.4s
 	WORD $0x4e22d484 // fadd v4.4s, v4.4s, v2.4s
 	WORD $0x4ea2d484 // fsub v4.4s, v4.4s, v2.4s
 	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
-	FMOVQ F4, 32(R1)
-	FMOVD 24(R3), F4
+	FMOVQ F4, 32(R0)
+	FMOVD 24(R1), F4
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	FMOVQ 48(R6), F5
-	FMOVQ 48(R5), F6
+	FMOVQ 48(R4), F5
+	FMOVQ 48(R3), F6
 	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
 	WORD $0x4e25f404 // fmax v4.4s, v0.4s, v5.4s
 	WORD $0x4ea4f424 // fmin v4.4s, v1.4s, v4.4s
 	WORD $0x4e22d484 // fadd v4.4s, v4.4s, v2.4s
 	WORD $0x4ea2d484 // fsub v4.4s, v4.4s, v2.4s
 	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
-	FMOVQ F4, 48(R1)
+	FMOVQ F4, 48(R0)
 	ADD $16, R20
 	CMP R22, R20
 	CSEL EQ, ZR, R20, R20
+	ADD $64, R0
+	ADD $32, R1
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -6363,10 +6209,10 @@ TEXT ·activateHalvesGradientNEON(SB), NOSPLIT, $0-140
 	MOVD dst_len+8(FP), R21
 	MOVD period+120(FP), R22
 	MOVD dst_base+0(FP), R0
-	MOVD grad_base+48(FP), R2
-	MOVD z_base+24(FP), R4
-	MOVD table_base+72(FP), R6
-	MOVD sums_base+96(FP), R9
+	MOVD grad_base+48(FP), R1
+	MOVD z_base+24(FP), R2
+	MOVD table_base+72(FP), R3
+	MOVD sums_base+96(FP), R6
 	MOVWU lo+128(FP), R23
 	VDUP R23, V0.S4
 	MOVWU hi+132(FP), R23
@@ -6379,133 +6225,133 @@ TEXT ·activateHalvesGradientNEON(SB), NOSPLIT, $0-140
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<1, R0, R1
-	ADD R19<<2, R2, R3
-	ADD R19<<1, R4, R5
+	ADD R20<<2, R3, R4
+	ADD R22<<2, R4, R5
 	ADD R20<<2, R6, R7
 	ADD R22<<2, R7, R8
-	ADD R20<<2, R9, R10
-	ADD R22<<2, R10, R11
-	ADD R22<<2, R11, R12
-	FMOVQ 0(R3), F4
-	FMOVD 0(R5), F5
+	ADD R22<<2, R8, R9
+	FMOVQ 0(R1), F4
+	FMOVD 0(R2), F5
 	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
-	FMOVQ 0(R8), F6
-	FMOVQ 0(R7), F7
+	FMOVQ 0(R5), F6
+	FMOVQ 0(R4), F7
 	WORD $0x4e27cca6 // fmla v6.4s, v5.4s, v7.4s
 	WORD $0x6ea0e4c7 // fcmgt v7.4s, v6.4s, v0.4s
 	WORD $0x6ea6e428 // fcmgt v8.4s, v1.4s, v6.4s
 	WORD $0x4e281ce7 // and v7.16b, v7.16b, v8.16b
 	WORD $0x4e241ce8 // and v8.16b, v7.16b, v4.16b
-	FMOVQ 0(R10), F9
+	FMOVQ 0(R7), F9
 	WORD $0x4e29d509 // fadd v9.4s, v8.4s, v9.4s
-	FMOVQ F9, 0(R10)
-	FMOVQ 0(R11), F9
+	FMOVQ F9, 0(R7)
+	FMOVQ 0(R8), F9
 	WORD $0x4e25cd09 // fmla v9.4s, v8.4s, v5.4s
-	FMOVQ F9, 0(R11)
+	FMOVQ F9, 0(R8)
 	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
 	WORD $0x4e26f405 // fmax v5.4s, v0.4s, v6.4s
 	WORD $0x4ea5f425 // fmin v5.4s, v1.4s, v5.4s
 	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
 	WORD $0x4ea2d4a5 // fsub v5.4s, v5.4s, v2.4s
 	WORD $0x4ea7d4a5 // fsub v5.4s, v5.4s, v7.4s
-	FMOVQ 0(R12), F6
+	FMOVQ 0(R9), F6
 	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
-	FMOVQ F6, 0(R12)
+	FMOVQ F6, 0(R9)
 	WORD $0x4ea88464 // add v4.4s, v3.4s, v8.4s
 	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
 	WORD $0x0e612884 // xtn v4.4h, v4.4s
-	FMOVD F4, 0(R1)
-	FMOVQ 16(R3), F4
-	FMOVD 8(R5), F5
+	FMOVD F4, 0(R0)
+	FMOVQ 16(R1), F4
+	FMOVD 8(R2), F5
 	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
-	FMOVQ 16(R8), F6
-	FMOVQ 16(R7), F7
+	FMOVQ 16(R5), F6
+	FMOVQ 16(R4), F7
 	WORD $0x4e27cca6 // fmla v6.4s, v5.4s, v7.4s
 	WORD $0x6ea0e4c7 // fcmgt v7.4s, v6.4s, v0.4s
 	WORD $0x6ea6e428 // fcmgt v8.4s, v1.4s, v6.4s
 	WORD $0x4e281ce7 // and v7.16b, v7.16b, v8.16b
 	WORD $0x4e241ce8 // and v8.16b, v7.16b, v4.16b
-	FMOVQ 16(R10), F9
+	FMOVQ 16(R7), F9
 	WORD $0x4e29d509 // fadd v9.4s, v8.4s, v9.4s
-	FMOVQ F9, 16(R10)
-	FMOVQ 16(R11), F9
+	FMOVQ F9, 16(R7)
+	FMOVQ 16(R8), F9
 	WORD $0x4e25cd09 // fmla v9.4s, v8.4s, v5.4s
-	FMOVQ F9, 16(R11)
+	FMOVQ F9, 16(R8)
 	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
 	WORD $0x4e26f405 // fmax v5.4s, v0.4s, v6.4s
 	WORD $0x4ea5f425 // fmin v5.4s, v1.4s, v5.4s
 	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
 	WORD $0x4ea2d4a5 // fsub v5.4s, v5.4s, v2.4s
 	WORD $0x4ea7d4a5 // fsub v5.4s, v5.4s, v7.4s
-	FMOVQ 16(R12), F6
+	FMOVQ 16(R9), F6
 	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
-	FMOVQ F6, 16(R12)
+	FMOVQ F6, 16(R9)
 	WORD $0x4ea88464 // add v4.4s, v3.4s, v8.4s
 	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
 	WORD $0x0e612884 // xtn v4.4h, v4.4s
-	FMOVD F4, 8(R1)
-	FMOVQ 32(R3), F4
-	FMOVD 16(R5), F5
+	FMOVD F4, 8(R0)
+	FMOVQ 32(R1), F4
+	FMOVD 16(R2), F5
 	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
-	FMOVQ 32(R8), F6
-	FMOVQ 32(R7), F7
+	FMOVQ 32(R5), F6
+	FMOVQ 32(R4), F7
 	WORD $0x4e27cca6 // fmla v6.4s, v5.4s, v7.4s
 	WORD $0x6ea0e4c7 // fcmgt v7.4s, v6.4s, v0.4s
 	WORD $0x6ea6e428 // fcmgt v8.4s, v1.4s, v6.4s
 	WORD $0x4e281ce7 // and v7.16b, v7.16b, v8.16b
 	WORD $0x4e241ce8 // and v8.16b, v7.16b, v4.16b
-	FMOVQ 32(R10), F9
+	FMOVQ 32(R7), F9
 	WORD $0x4e29d509 // fadd v9.4s, v8.4s, v9.4s
-	FMOVQ F9, 32(R10)
-	FMOVQ 32(R11), F9
+	FMOVQ F9, 32(R7)
+	FMOVQ 32(R8), F9
 	WORD $0x4e25cd09 // fmla v9.4s, v8.4s, v5.4s
-	FMOVQ F9, 32(R11)
+	FMOVQ F9, 32(R8)
 	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
 	WORD $0x4e26f405 // fmax v5.4s, v0.4s, v6.4s
 	WORD $0x4ea5f425 // fmin v5.4s, v1.4s, v5.4s
 	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
 	WORD $0x4ea2d4a5 // fsub v5.4s, v5.4s, v2.4s
 	WORD $0x4ea7d4a5 // fsub v5.4s, v5.4s, v7.4s
-	FMOVQ 32(R12), F6
+	FMOVQ 32(R9), F6
 	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
-	FMOVQ F6, 32(R12)
+	FMOVQ F6, 32(R9)
 	WORD $0x4ea88464 // add v4.4s, v3.4s, v8.4s
 	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
 	WORD $0x0e612884 // xtn v4.4h, v4.4s
-	FMOVD F4, 16(R1)
-	FMOVQ 48(R3), F4
-	FMOVD 24(R5), F5
+	FMOVD F4, 16(R0)
+	FMOVQ 48(R1), F4
+	FMOVD 24(R2), F5
 	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
-	FMOVQ 48(R8), F6
-	FMOVQ 48(R7), F7
+	FMOVQ 48(R5), F6
+	FMOVQ 48(R4), F7
 	WORD $0x4e27cca6 // fmla v6.4s, v5.4s, v7.4s
 	WORD $0x6ea0e4c7 // fcmgt v7.4s, v6.4s, v0.4s
 	WORD $0x6ea6e428 // fcmgt v8.4s, v1.4s, v6.4s
 	WORD $0x4e281ce7 // and v7.16b, v7.16b, v8.16b
 	WORD $0x4e241ce8 // and v8.16b, v7.16b, v4.16b
-	FMOVQ 48(R10), F9
+	FMOVQ 48(R7), F9
 	WORD $0x4e29d509 // fadd v9.4s, v8.4s, v9.4s
-	FMOVQ F9, 48(R10)
-	FMOVQ 48(R11), F9
+	FMOVQ F9, 48(R7)
+	FMOVQ 48(R8), F9
 	WORD $0x4e25cd09 // fmla v9.4s, v8.4s, v5.4s
-	FMOVQ F9, 48(R11)
+	FMOVQ F9, 48(R8)
 	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
 	WORD $0x4e26f405 // fmax v5.4s, v0.4s, v6.4s
 	WORD $0x4ea5f425 // fmin v5.4s, v1.4s, v5.4s
 	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
 	WORD $0x4ea2d4a5 // fsub v5.4s, v5.4s, v2.4s
 	WORD $0x4ea7d4a5 // fsub v5.4s, v5.4s, v7.4s
-	FMOVQ 48(R12), F6
+	FMOVQ 48(R9), F6
 	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
-	FMOVQ F6, 48(R12)
+	FMOVQ F6, 48(R9)
 	WORD $0x4ea88464 // add v4.4s, v3.4s, v8.4s
 	WORD $0x6f300484 // ushr v4.4s, v4.4s, #16
 	WORD $0x0e612884 // xtn v4.4h, v4.4s
-	FMOVD F4, 24(R1)
+	FMOVD F4, 24(R0)
 	ADD $16, R20
 	CMP R22, R20
 	CSEL EQ, ZR, R20, R20
+	ADD $32, R0
+	ADD $64, R1
+	ADD $32, R2
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -6515,66 +6361,66 @@ TEXT ·mixHalvesNEON(SB), NOSPLIT, $0-104
 	MOVD dst_len+8(FP), R21
 	MOVD period+96(FP), R22
 	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R2
-	MOVD y_base+48(FP), R4
-	MOVD table_base+72(FP), R6
+	MOVD x_base+24(FP), R1
+	MOVD y_base+48(FP), R2
+	MOVD table_base+72(FP), R3
 	MOVD ZR, R19
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<2, R0, R1
-	ADD R19<<1, R2, R3
-	ADD R19<<1, R4, R5
-	ADD R20<<2, R6, R7
-	ADD R22<<2, R7, R8
-	ADD R22<<2, R8, R9
-	FMOVD 0(R3), F0
+	ADD R20<<2, R3, R4
+	ADD R22<<2, R4, R5
+	ADD R22<<2, R5, R6
+	FMOVD 0(R1), F0
 	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
 	WORD $0x4f305400 // shl v0.4s, v0.4s, #16
-	FMOVD 0(R5), F1
+	FMOVD 0(R2), F1
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	FMOVQ 0(R9), F2
-	FMOVQ 0(R8), F3
+	FMOVQ 0(R6), F2
+	FMOVQ 0(R5), F3
 	WORD $0x4e23cc22 // fmla v2.4s, v1.4s, v3.4s
-	FMOVQ 0(R7), F1
+	FMOVQ 0(R4), F1
 	WORD $0x4e21cc02 // fmla v2.4s, v0.4s, v1.4s
-	FMOVQ F2, 0(R1)
-	FMOVD 8(R3), F0
+	FMOVQ F2, 0(R0)
+	FMOVD 8(R1), F0
 	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
 	WORD $0x4f305400 // shl v0.4s, v0.4s, #16
-	FMOVD 8(R5), F1
+	FMOVD 8(R2), F1
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	FMOVQ 16(R9), F2
-	FMOVQ 16(R8), F3
+	FMOVQ 16(R6), F2
+	FMOVQ 16(R5), F3
 	WORD $0x4e23cc22 // fmla v2.4s, v1.4s, v3.4s
-	FMOVQ 16(R7), F1
+	FMOVQ 16(R4), F1
 	WORD $0x4e21cc02 // fmla v2.4s, v0.4s, v1.4s
-	FMOVQ F2, 16(R1)
-	FMOVD 16(R3), F0
+	FMOVQ F2, 16(R0)
+	FMOVD 16(R1), F0
 	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
 	WORD $0x4f305400 // shl v0.4s, v0.4s, #16
-	FMOVD 16(R5), F1
+	FMOVD 16(R2), F1
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	FMOVQ 32(R9), F2
-	FMOVQ 32(R8), F3
+	FMOVQ 32(R6), F2
+	FMOVQ 32(R5), F3
 	WORD $0x4e23cc22 // fmla v2.4s, v1.4s, v3.4s
-	FMOVQ 32(R7), F1
+	FMOVQ 32(R4), F1
 	WORD $0x4e21cc02 // fmla v2.4s, v0.4s, v1.4s
-	FMOVQ F2, 32(R1)
-	FMOVD 24(R3), F0
+	FMOVQ F2, 32(R0)
+	FMOVD 24(R1), F0
 	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
 	WORD $0x4f305400 // shl v0.4s, v0.4s, #16
-	FMOVD 24(R5), F1
+	FMOVD 24(R2), F1
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	FMOVQ 48(R9), F2
-	FMOVQ 48(R8), F3
+	FMOVQ 48(R6), F2
+	FMOVQ 48(R5), F3
 	WORD $0x4e23cc22 // fmla v2.4s, v1.4s, v3.4s
-	FMOVQ 48(R7), F1
+	FMOVQ 48(R4), F1
 	WORD $0x4e21cc02 // fmla v2.4s, v0.4s, v1.4s
-	FMOVQ F2, 48(R1)
+	FMOVQ F2, 48(R0)
 	ADD $16, R20
 	CMP R22, R20
 	CSEL EQ, ZR, R20, R20
+	ADD $64, R0
+	ADD $32, R1
+	ADD $32, R2
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -6583,35 +6429,35 @@ loop:
 TEXT ·toBFloat16NEON(SB), NOSPLIT, $0-48
 	MOVD dst_len+8(FP), R21
 	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R2
+	MOVD x_base+24(FP), R1
 	MOVD $0x8000, R23
 	VDUP R23, V0.S4
 	MOVD ZR, R19
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<1, R0, R1
-	ADD R19<<2, R2, R3
-	FMOVQ 0(R3), F1
+	FMOVQ 0(R1), F1
 	WORD $0x4ea18401 // add v1.4s, v0.4s, v1.4s
 	WORD $0x6f300421 // ushr v1.4s, v1.4s, #16
 	WORD $0x0e612821 // xtn v1.4h, v1.4s
-	FMOVD F1, 0(R1)
-	FMOVQ 16(R3), F1
+	FMOVD F1, 0(R0)
+	FMOVQ 16(R1), F1
 	WORD $0x4ea18401 // add v1.4s, v0.4s, v1.4s
 	WORD $0x6f300421 // ushr v1.4s, v1.4s, #16
 	WORD $0x0e612821 // xtn v1.4h, v1.4s
-	FMOVD F1, 8(R1)
-	FMOVQ 32(R3), F1
+	FMOVD F1, 8(R0)
+	FMOVQ 32(R1), F1
 	WORD $0x4ea18401 // add v1.4s, v0.4s, v1.4s
 	WORD $0x6f300421 // ushr v1.4s, v1.4s, #16
 	WORD $0x0e612821 // xtn v1.4h, v1.4s
-	FMOVD F1, 16(R1)
-	FMOVQ 48(R3), F1
+	FMOVD F1, 16(R0)
+	FMOVQ 48(R1), F1
 	WORD $0x4ea18401 // add v1.4s, v0.4s, v1.4s
 	WORD $0x6f300421 // ushr v1.4s, v1.4s, #16
 	WORD $0x0e612821 // xtn v1.4h, v1.4s
-	FMOVD F1, 24(R1)
+	FMOVD F1, 24(R0)
+	ADD $32, R0
+	ADD $64, R1
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -6620,29 +6466,29 @@ loop:
 TEXT ·fromBFloat16NEON(SB), NOSPLIT, $0-48
 	MOVD dst_len+8(FP), R21
 	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R2
+	MOVD x_base+24(FP), R1
 	MOVD ZR, R19
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<2, R0, R1
-	ADD R19<<1, R2, R3
-	FMOVD 0(R3), F0
+	FMOVD 0(R1), F0
 	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
 	WORD $0x4f305400 // shl v0.4s, v0.4s, #16
-	FMOVQ F0, 0(R1)
-	FMOVD 8(R3), F0
+	FMOVQ F0, 0(R0)
+	FMOVD 8(R1), F0
 	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
 	WORD $0x4f305400 // shl v0.4s, v0.4s, #16
-	FMOVQ F0, 16(R1)
-	FMOVD 16(R3), F0
+	FMOVQ F0, 16(R0)
+	FMOVD 16(R1), F0
 	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
 	WORD $0x4f305400 // shl v0.4s, v0.4s, #16
-	FMOVQ F0, 32(R1)
-	FMOVD 24(R3), F0
+	FMOVQ F0, 32(R0)
+	FMOVD 24(R1), F0
 	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
 	WORD $0x4f305400 // shl v0.4s, v0.4s, #16
-	FMOVQ F0, 48(R1)
+	FMOVQ F0, 48(R0)
+	ADD $64, R0
+	ADD $32, R1
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -6651,37 +6497,37 @@ loop:
 TEXT ·addBFloat16NEON(SB), NOSPLIT, $0-48
 	MOVD dst_len+8(FP), R21
 	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R2
+	MOVD x_base+24(FP), R1
 	MOVD ZR, R19
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<2, R0, R1
-	ADD R19<<1, R2, R3
-	FMOVD 0(R3), F0
+	FMOVD 0(R1), F0
 	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
 	WORD $0x4f305400 // shl v0.4s, v0.4s, #16
-	FMOVQ 0(R1), F1
+	FMOVQ 0(R0), F1
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	FMOVQ F0, 0(R1)
-	FMOVD 8(R3), F0
+	FMOVQ F0, 0(R0)
+	FMOVD 8(R1), F0
 	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
 	WORD $0x4f305400 // shl v0.4s, v0.4s, #16
-	FMOVQ 16(R1), F1
+	FMOVQ 16(R0), F1
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	FMOVQ F0, 16(R1)
-	FMOVD 16(R3), F0
+	FMOVQ F0, 16(R0)
+	FMOVD 16(R1), F0
 	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
 	WORD $0x4f305400 // shl v0.4s, v0.4s, #16
-	FMOVQ 32(R1), F1
+	FMOVQ 32(R0), F1
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	FMOVQ F0, 32(R1)
-	FMOVD 24(R3), F0
+	FMOVQ F0, 32(R0)
+	FMOVD 24(R1), F0
 	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
 	WORD $0x4f305400 // shl v0.4s, v0.4s, #16
-	FMOVQ 48(R1), F1
+	FMOVQ 48(R0), F1
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	FMOVQ F0, 48(R1)
+	FMOVQ F0, 48(R0)
+	ADD $64, R0
+	ADD $32, R1
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -6690,8 +6536,8 @@ loop:
 TEXT ·pairBFloat16NEON(SB), NOSPLIT, $0-72
 	MOVD dst_len+8(FP), R21
 	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R2
-	MOVD y_base+48(FP), R4
+	MOVD x_base+24(FP), R1
+	MOVD y_base+48(FP), R2
 	MOVD $0x8000, R23
 	VDUP R23, V0.S4
 	MOVD $0xffff0000, R23
@@ -6700,41 +6546,41 @@ TEXT ·pairBFloat16NEON(SB), NOSPLIT, $0-72
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<2, R0, R1
-	ADD R19<<2, R2, R3
-	ADD R19<<2, R4, R5
-	FMOVQ 0(R3), F2
+	FMOVQ 0(R1), F2
 	WORD $0x4ea28402 // add v2.4s, v0.4s, v2.4s
 	WORD $0x6f300442 // ushr v2.4s, v2.4s, #16
-	FMOVQ 0(R5), F3
+	FMOVQ 0(R2), F3
 	WORD $0x4ea38403 // add v3.4s, v0.4s, v3.4s
 	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
 	WORD $0x4ea21c63 // orr v3.16b, v3.16b, v2.16b
-	FMOVQ F3, 0(R1)
-	FMOVQ 16(R3), F2
+	FMOVQ F3, 0(R0)
+	FMOVQ 16(R1), F2
 	WORD $0x4ea28402 // add v2.4s, v0.4s, v2.4s
 	WORD $0x6f300442 // ushr v2.4s, v2.4s, #16
-	FMOVQ 16(R5), F3
+	FMOVQ 16(R2), F3
 	WORD $0x4ea38403 // add v3.4s, v0.4s, v3.4s
 	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
 	WORD $0x4ea21c63 // orr v3.16b, v3.16b, v2.16b
-	FMOVQ F3, 16(R1)
-	FMOVQ 32(R3), F2
+	FMOVQ F3, 16(R0)
+	FMOVQ 32(R1), F2
 	WORD $0x4ea28402 // add v2.4s, v0.4s, v2.4s
 	WORD $0x6f300442 // ushr v2.4s, v2.4s, #16
-	FMOVQ 32(R5), F3
+	FMOVQ 32(R2), F3
 	WORD $0x4ea38403 // add v3.4s, v0.4s, v3.4s
 	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
 	WORD $0x4ea21c63 // orr v3.16b, v3.16b, v2.16b
-	FMOVQ F3, 32(R1)
-	FMOVQ 48(R3), F2
+	FMOVQ F3, 32(R0)
+	FMOVQ 48(R1), F2
 	WORD $0x4ea28402 // add v2.4s, v0.4s, v2.4s
 	WORD $0x6f300442 // ushr v2.4s, v2.4s, #16
-	FMOVQ 48(R5), F3
+	FMOVQ 48(R2), F3
 	WORD $0x4ea38403 // add v3.4s, v0.4s, v3.4s
 	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
 	WORD $0x4ea21c63 // orr v3.16b, v3.16b, v2.16b
-	FMOVQ F3, 48(R1)
+	FMOVQ F3, 48(R0)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -7050,7 +6896,7 @@ loop:
 TEXT ·encodeUint8NEON(SB), NOSPLIT, $0-56
 	MOVD dst_len+8(FP), R21
 	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R2
+	MOVD x_base+24(FP), R1
 	MOVWU inverse+48(FP), R23
 	VDUP R23, V0.S4
 	MOVWU zero+52(FP), R23
@@ -7059,36 +6905,36 @@ TEXT ·encodeUint8NEON(SB), NOSPLIT, $0-56
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<0, R0, R1
-	ADD R19<<2, R2, R3
 	VMOV V1.B16, V2.B16
-	FMOVQ 0(R3), F3
+	FMOVQ 0(R1), F3
 	WORD $0x4e23cc02 // fmla v2.4s, v0.4s, v3.4s
 	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
 	WORD $0x0e612842 // xtn v2.4h, v2.4s
 	WORD $0x0e212842 // xtn v2.8b, v2.8h
-	FMOVS F2, 0(R1)
+	FMOVS F2, 0(R0)
 	VMOV V1.B16, V2.B16
-	FMOVQ 16(R3), F3
+	FMOVQ 16(R1), F3
 	WORD $0x4e23cc02 // fmla v2.4s, v0.4s, v3.4s
 	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
 	WORD $0x0e612842 // xtn v2.4h, v2.4s
 	WORD $0x0e212842 // xtn v2.8b, v2.8h
-	FMOVS F2, 4(R1)
+	FMOVS F2, 4(R0)
 	VMOV V1.B16, V2.B16
-	FMOVQ 32(R3), F3
+	FMOVQ 32(R1), F3
 	WORD $0x4e23cc02 // fmla v2.4s, v0.4s, v3.4s
 	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
 	WORD $0x0e612842 // xtn v2.4h, v2.4s
 	WORD $0x0e212842 // xtn v2.8b, v2.8h
-	FMOVS F2, 8(R1)
+	FMOVS F2, 8(R0)
 	VMOV V1.B16, V2.B16
-	FMOVQ 48(R3), F3
+	FMOVQ 48(R1), F3
 	WORD $0x4e23cc02 // fmla v2.4s, v0.4s, v3.4s
 	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
 	WORD $0x0e612842 // xtn v2.4h, v2.4s
 	WORD $0x0e212842 // xtn v2.8b, v2.8h
-	FMOVS F2, 12(R1)
+	FMOVS F2, 12(R0)
+	ADD $16, R0
+	ADD $64, R1
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -7097,7 +6943,7 @@ loop:
 TEXT ·encodeInt8NEON(SB), NOSPLIT, $0-56
 	MOVD dst_len+8(FP), R21
 	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R2
+	MOVD x_base+24(FP), R1
 	MOVWU inverse+48(FP), R23
 	VDUP R23, V0.S4
 	MOVWU zero+52(FP), R23
@@ -7106,36 +6952,36 @@ TEXT ·encodeInt8NEON(SB), NOSPLIT, $0-56
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<0, R0, R1
-	ADD R19<<2, R2, R3
 	VMOV V1.B16, V2.B16
-	FMOVQ 0(R3), F3
+	FMOVQ 0(R1), F3
 	WORD $0x4e23cc02 // fmla v2.4s, v0.4s, v3.4s
 	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
 	WORD $0x0e612842 // xtn v2.4h, v2.4s
 	WORD $0x0e212842 // xtn v2.8b, v2.8h
-	FMOVS F2, 0(R1)
+	FMOVS F2, 0(R0)
 	VMOV V1.B16, V2.B16
-	FMOVQ 16(R3), F3
+	FMOVQ 16(R1), F3
 	WORD $0x4e23cc02 // fmla v2.4s, v0.4s, v3.4s
 	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
 	WORD $0x0e612842 // xtn v2.4h, v2.4s
 	WORD $0x0e212842 // xtn v2.8b, v2.8h
-	FMOVS F2, 4(R1)
+	FMOVS F2, 4(R0)
 	VMOV V1.B16, V2.B16
-	FMOVQ 32(R3), F3
+	FMOVQ 32(R1), F3
 	WORD $0x4e23cc02 // fmla v2.4s, v0.4s, v3.4s
 	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
 	WORD $0x0e612842 // xtn v2.4h, v2.4s
 	WORD $0x0e212842 // xtn v2.8b, v2.8h
-	FMOVS F2, 8(R1)
+	FMOVS F2, 8(R0)
 	VMOV V1.B16, V2.B16
-	FMOVQ 48(R3), F3
+	FMOVQ 48(R1), F3
 	WORD $0x4e23cc02 // fmla v2.4s, v0.4s, v3.4s
 	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
 	WORD $0x0e612842 // xtn v2.4h, v2.4s
 	WORD $0x0e212842 // xtn v2.8b, v2.8h
-	FMOVS F2, 12(R1)
+	FMOVS F2, 12(R0)
+	ADD $16, R0
+	ADD $64, R1
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -7144,7 +6990,7 @@ loop:
 TEXT ·encodeInt16NEON(SB), NOSPLIT, $0-56
 	MOVD dst_len+8(FP), R21
 	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R2
+	MOVD x_base+24(FP), R1
 	MOVWU inverse+48(FP), R23
 	VDUP R23, V0.S4
 	MOVWU zero+52(FP), R23
@@ -7153,32 +6999,32 @@ TEXT ·encodeInt16NEON(SB), NOSPLIT, $0-56
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<1, R0, R1
-	ADD R19<<2, R2, R3
 	VMOV V1.B16, V2.B16
-	FMOVQ 0(R3), F3
+	FMOVQ 0(R1), F3
 	WORD $0x4e23cc02 // fmla v2.4s, v0.4s, v3.4s
 	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
 	WORD $0x0e612842 // xtn v2.4h, v2.4s
-	FMOVD F2, 0(R1)
+	FMOVD F2, 0(R0)
 	VMOV V1.B16, V2.B16
-	FMOVQ 16(R3), F3
+	FMOVQ 16(R1), F3
 	WORD $0x4e23cc02 // fmla v2.4s, v0.4s, v3.4s
 	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
 	WORD $0x0e612842 // xtn v2.4h, v2.4s
-	FMOVD F2, 8(R1)
+	FMOVD F2, 8(R0)
 	VMOV V1.B16, V2.B16
-	FMOVQ 32(R3), F3
+	FMOVQ 32(R1), F3
 	WORD $0x4e23cc02 // fmla v2.4s, v0.4s, v3.4s
 	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
 	WORD $0x0e612842 // xtn v2.4h, v2.4s
-	FMOVD F2, 16(R1)
+	FMOVD F2, 16(R0)
 	VMOV V1.B16, V2.B16
-	FMOVQ 48(R3), F3
+	FMOVQ 48(R1), F3
 	WORD $0x4e23cc02 // fmla v2.4s, v0.4s, v3.4s
 	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
 	WORD $0x0e612842 // xtn v2.4h, v2.4s
-	FMOVD F2, 24(R1)
+	FMOVD F2, 24(R0)
+	ADD $32, R0
+	ADD $64, R1
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -7188,66 +7034,129 @@ TEXT ·pairInt16NEON(SB), NOSPLIT, $0-104
 	MOVD dst_len+8(FP), R21
 	MOVD period+96(FP), R22
 	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R2
-	MOVD y_base+48(FP), R4
-	MOVD table_base+72(FP), R6
+	MOVD x_base+24(FP), R1
+	MOVD y_base+48(FP), R2
+	MOVD table_base+72(FP), R3
 	MOVD $0xffff, R23
 	VDUP R23, V0.S4
 	MOVD ZR, R19
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<2, R0, R1
-	ADD R19<<2, R2, R3
-	ADD R19<<2, R4, R5
-	ADD R20<<2, R6, R7
-	FMOVQ 0(R7), F1
-	FMOVQ 0(R3), F2
+	ADD R20<<2, R3, R4
+	FMOVQ 0(R4), F1
+	FMOVQ 0(R1), F2
 	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
 	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
-	FMOVQ 0(R5), F3
+	FMOVQ 0(R2), F3
 	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
 	WORD $0x4e21a821 // fcvtns v1.4s, v1.4s
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
 	WORD $0x4f305421 // shl v1.4s, v1.4s, #16
 	WORD $0x4ea11c42 // orr v2.16b, v2.16b, v1.16b
-	FMOVQ F2, 0(R1)
-	FMOVQ 16(R7), F1
-	FMOVQ 16(R3), F2
+	FMOVQ F2, 0(R0)
+	FMOVQ 16(R4), F1
+	FMOVQ 16(R1), F2
 	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
 	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
-	FMOVQ 16(R5), F3
+	FMOVQ 16(R2), F3
 	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
 	WORD $0x4e21a821 // fcvtns v1.4s, v1.4s
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
 	WORD $0x4f305421 // shl v1.4s, v1.4s, #16
 	WORD $0x4ea11c42 // orr v2.16b, v2.16b, v1.16b
-	FMOVQ F2, 16(R1)
-	FMOVQ 32(R7), F1
-	FMOVQ 32(R3), F2
+	FMOVQ F2, 16(R0)
+	FMOVQ 32(R4), F1
+	FMOVQ 32(R1), F2
 	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
 	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
-	FMOVQ 32(R5), F3
+	FMOVQ 32(R2), F3
 	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
 	WORD $0x4e21a821 // fcvtns v1.4s, v1.4s
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
 	WORD $0x4f305421 // shl v1.4s, v1.4s, #16
 	WORD $0x4ea11c42 // orr v2.16b, v2.16b, v1.16b
-	FMOVQ F2, 32(R1)
-	FMOVQ 48(R7), F1
-	FMOVQ 48(R3), F2
+	FMOVQ F2, 32(R0)
+	FMOVQ 48(R4), F1
+	FMOVQ 48(R1), F2
 	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
 	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
-	FMOVQ 48(R5), F3
+	FMOVQ 48(R2), F3
 	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
 	WORD $0x4e21a821 // fcvtns v1.4s, v1.4s
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
 	WORD $0x4f305421 // shl v1.4s, v1.4s, #16
 	WORD $0x4ea11c42 // orr v2.16b, v2.16b, v1.16b
-	FMOVQ F2, 48(R1)
+	FMOVQ F2, 48(R0)
 	ADD $16, R20
 	CMP R22, R20
 	CSEL EQ, ZR, R20, R20
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $16, R19
+	CMP R21, R19
+	BLO loop
+	RET
+
+TEXT ·magnitudesNEON(SB), NOSPLIT, $0-56
+	MOVD x_len+8(FP), R21
+	MOVD period+48(FP), R22
+	MOVD x_base+0(FP), R0
+	MOVD table_base+24(FP), R1
+	MOVD $0x0, R23
+	VDUP R23, V0.S4
+	MOVD $0xffff, R23
+	VDUP R23, V1.S4
+	MOVD ZR, R19
+	MOVD ZR, R20
+
+loop:
+	ADD R20<<2, R1, R2
+	FMOVQ 0(R0), F2
+	WORD $0x6e628403 // sub v3.8h, v0.8h, v2.8h
+	WORD $0x4e626463 // smax v3.8h, v3.8h, v2.8h
+	WORD $0x4e211c62 // and v2.16b, v3.16b, v1.16b
+	WORD $0x6f300463 // ushr v3.4s, v3.4s, #16
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 0(R2), F3
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	FMOVQ F2, 0(R2)
+	FMOVQ 16(R0), F2
+	WORD $0x6e628403 // sub v3.8h, v0.8h, v2.8h
+	WORD $0x4e626463 // smax v3.8h, v3.8h, v2.8h
+	WORD $0x4e211c62 // and v2.16b, v3.16b, v1.16b
+	WORD $0x6f300463 // ushr v3.4s, v3.4s, #16
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 16(R2), F3
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	FMOVQ F2, 16(R2)
+	FMOVQ 32(R0), F2
+	WORD $0x6e628403 // sub v3.8h, v0.8h, v2.8h
+	WORD $0x4e626463 // smax v3.8h, v3.8h, v2.8h
+	WORD $0x4e211c62 // and v2.16b, v3.16b, v1.16b
+	WORD $0x6f300463 // ushr v3.4s, v3.4s, #16
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 32(R2), F3
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	FMOVQ F2, 32(R2)
+	FMOVQ 48(R0), F2
+	WORD $0x6e628403 // sub v3.8h, v0.8h, v2.8h
+	WORD $0x4e626463 // smax v3.8h, v3.8h, v2.8h
+	WORD $0x4e211c62 // and v2.16b, v3.16b, v1.16b
+	WORD $0x6f300463 // ushr v3.4s, v3.4s, #16
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 48(R2), F3
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	FMOVQ F2, 48(R2)
+	ADD $16, R20
+	CMP R22, R20
+	CSEL EQ, ZR, R20, R20
+	ADD $64, R0
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -7256,7 +7165,7 @@ loop:
 TEXT ·insertNEON(SB), NOSPLIT, $0-56
 	MOVD dst_len+8(FP), R21
 	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R2
+	MOVD x_base+24(FP), R1
 	MOVWU mask+48(FP), R23
 	VDUP R23, V0.S4
 	MOVWU shift+52(FP), R23
@@ -7265,36 +7174,36 @@ TEXT ·insertNEON(SB), NOSPLIT, $0-56
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<2, R0, R1
-	ADD R19<<2, R2, R3
-	FMOVQ 0(R3), F2
+	FMOVQ 0(R1), F2
 	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
 	WORD $0x6ea14442 // ushl v2.4s, v2.4s, v1.4s
-	FMOVQ 0(R1), F3
+	FMOVQ 0(R0), F3
 	WORD $0x4ea31c42 // orr v2.16b, v2.16b, v3.16b
-	FMOVQ F2, 0(R1)
-	FMOVQ 16(R3), F2
+	FMOVQ F2, 0(R0)
+	FMOVQ 16(R1), F2
 	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
 	WORD $0x6ea14442 // ushl v2.4s, v2.4s, v1.4s
-	FMOVQ 16(R1), F3
+	FMOVQ 16(R0), F3
 	WORD $0x4ea31c42 // orr v2.16b, v2.16b, v3.16b
-	FMOVQ F2, 16(R1)
-	FMOVQ 32(R3), F2
+	FMOVQ F2, 16(R0)
+	FMOVQ 32(R1), F2
 	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
 	WORD $0x6ea14442 // ushl v2.4s, v2.4s, v1.4s
-	FMOVQ 32(R1), F3
+	FMOVQ 32(R0), F3
 	WORD $0x4ea31c42 // orr v2.16b, v2.16b, v3.16b
-	FMOVQ F2, 32(R1)
-	FMOVQ 48(R3), F2
+	FMOVQ F2, 32(R0)
+	FMOVQ 48(R1), F2
 	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
 	WORD $0x6ea14442 // ushl v2.4s, v2.4s, v1.4s
-	FMOVQ 48(R1), F3
+	FMOVQ 48(R0), F3
 	WORD $0x4ea31c42 // orr v2.16b, v2.16b, v3.16b
-	FMOVQ F2, 48(R1)
+	FMOVQ F2, 48(R0)
+	ADD $64, R0
+	ADD $64, R1
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -7303,18 +7212,18 @@ loop:
 TEXT ·offsetUint8NEON(SB), NOSPLIT, $0-48
 	MOVD dst_len+8(FP), R21
 	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R2
+	MOVD x_base+24(FP), R1
 	MOVD $0x80808080, R23
 	VDUP R23, V0.S4
 	MOVD ZR, R19
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<0, R0, R1
-	ADD R19<<0, R2, R3
-	FMOVQ 0(R3), F1
+	FMOVQ 0(R1), F1
 	WORD $0x6e211c01 // eor v1.16b, v0.16b, v1.16b
-	FMOVQ F1, 0(R1)
+	FMOVQ F1, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -7323,23 +7232,23 @@ loop:
 TEXT ·offsetInt16NEON(SB), NOSPLIT, $0-48
 	MOVD dst_len+8(FP), R21
 	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R2
+	MOVD x_base+24(FP), R1
 	MOVD $0x800080, R23
 	VDUP R23, V0.S4
 	MOVD ZR, R19
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<1, R0, R1
-	ADD R19<<0, R2, R3
-	FMOVD 0(R3), F1
+	FMOVD 0(R1), F1
 	WORD $0x0f08a421 // sxtl v1.8h, v1.8b
 	WORD $0x4e608421 // add v1.8h, v1.8h, v0.8h
-	FMOVQ F1, 0(R1)
-	FMOVD 8(R3), F1
+	FMOVQ F1, 0(R0)
+	FMOVD 8(R1), F1
 	WORD $0x0f08a421 // sxtl v1.8h, v1.8b
 	WORD $0x4e608421 // add v1.8h, v1.8h, v0.8h
-	FMOVQ F1, 16(R1)
+	FMOVQ F1, 16(R0)
+	ADD $32, R0
+	ADD $16, R1
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -7348,7 +7257,7 @@ loop:
 TEXT ·quantizeNEON(SB), NOSPLIT, $0-64
 	MOVD dst_len+8(FP), R21
 	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R2
+	MOVD x_base+24(FP), R1
 	MOVWU scale+48(FP), R23
 	VDUP R23, V0.S4
 	MOVWU zero+52(FP), R23
@@ -7367,9 +7276,7 @@ TEXT ·quantizeNEON(SB), NOSPLIT, $0-64
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<0, R0, R1
-	ADD R19<<2, R2, R3
-	FMOVQ 0(R3), F7
+	FMOVQ 0(R1), F7
 	WORD $0x6e20fce7 // fdiv v7.4s, v7.4s, v0.4s
 	WORD $0x4e241ce8 // and v8.16b, v7.16b, v4.16b
 	WORD $0x4ea51d08 // orr v8.16b, v8.16b, v5.16b
@@ -7383,8 +7290,8 @@ loop:
 	WORD $0x4ea384e7 // add v7.4s, v7.4s, v3.4s
 	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
 	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
-	FMOVS F7, 0(R1)
-	FMOVQ 16(R3), F7
+	FMOVS F7, 0(R0)
+	FMOVQ 16(R1), F7
 	WORD $0x6e20fce7 // fdiv v7.4s, v7.4s, v0.4s
 	WORD $0x4e241ce8 // and v8.16b, v7.16b, v4.16b
 	WORD $0x4ea51d08 // orr v8.16b, v8.16b, v5.16b
@@ -7398,8 +7305,8 @@ loop:
 	WORD $0x4ea384e7 // add v7.4s, v7.4s, v3.4s
 	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
 	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
-	FMOVS F7, 4(R1)
-	FMOVQ 32(R3), F7
+	FMOVS F7, 4(R0)
+	FMOVQ 32(R1), F7
 	WORD $0x6e20fce7 // fdiv v7.4s, v7.4s, v0.4s
 	WORD $0x4e241ce8 // and v8.16b, v7.16b, v4.16b
 	WORD $0x4ea51d08 // orr v8.16b, v8.16b, v5.16b
@@ -7413,8 +7320,8 @@ loop:
 	WORD $0x4ea384e7 // add v7.4s, v7.4s, v3.4s
 	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
 	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
-	FMOVS F7, 8(R1)
-	FMOVQ 48(R3), F7
+	FMOVS F7, 8(R0)
+	FMOVQ 48(R1), F7
 	WORD $0x6e20fce7 // fdiv v7.4s, v7.4s, v0.4s
 	WORD $0x4e241ce8 // and v8.16b, v7.16b, v4.16b
 	WORD $0x4ea51d08 // orr v8.16b, v8.16b, v5.16b
@@ -7428,7 +7335,9 @@ loop:
 	WORD $0x4ea384e7 // add v7.4s, v7.4s, v3.4s
 	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
 	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
-	FMOVS F7, 12(R1)
+	FMOVS F7, 12(R0)
+	ADD $16, R0
+	ADD $64, R1
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -7437,8 +7346,8 @@ loop:
 TEXT ·splitInt16NEON(SB), NOSPLIT, $0-72
 	MOVD high_len+8(FP), R21
 	MOVD high_base+0(FP), R0
-	MOVD low_base+24(FP), R2
-	MOVD x_base+48(FP), R4
+	MOVD low_base+24(FP), R1
+	MOVD x_base+48(FP), R2
 	MOVD $0xff, R23
 	VDUP R23, V0.S4
 	MOVD $0x80, R23
@@ -7447,53 +7356,53 @@ TEXT ·splitInt16NEON(SB), NOSPLIT, $0-72
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<0, R0, R1
-	ADD R19<<0, R2, R3
-	ADD R19<<1, R4, R5
-	FMOVD 0(R5), F2
+	FMOVD 0(R2), F2
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4f380443 // sshr v3.4s, v2.4s, #8
 	WORD $0x0e612863 // xtn v3.4h, v3.4s
 	WORD $0x0e212863 // xtn v3.8b, v3.8h
-	FMOVS F3, 0(R1)
+	FMOVS F3, 0(R0)
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
 	WORD $0x6ea18442 // sub v2.4s, v2.4s, v1.4s
 	WORD $0x0e612842 // xtn v2.4h, v2.4s
 	WORD $0x0e212842 // xtn v2.8b, v2.8h
-	FMOVS F2, 0(R3)
-	FMOVD 8(R5), F2
+	FMOVS F2, 0(R1)
+	FMOVD 8(R2), F2
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4f380443 // sshr v3.4s, v2.4s, #8
 	WORD $0x0e612863 // xtn v3.4h, v3.4s
 	WORD $0x0e212863 // xtn v3.8b, v3.8h
-	FMOVS F3, 4(R1)
+	FMOVS F3, 4(R0)
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
 	WORD $0x6ea18442 // sub v2.4s, v2.4s, v1.4s
 	WORD $0x0e612842 // xtn v2.4h, v2.4s
 	WORD $0x0e212842 // xtn v2.8b, v2.8h
-	FMOVS F2, 4(R3)
-	FMOVD 16(R5), F2
+	FMOVS F2, 4(R1)
+	FMOVD 16(R2), F2
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4f380443 // sshr v3.4s, v2.4s, #8
 	WORD $0x0e612863 // xtn v3.4h, v3.4s
 	WORD $0x0e212863 // xtn v3.8b, v3.8h
-	FMOVS F3, 8(R1)
+	FMOVS F3, 8(R0)
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
 	WORD $0x6ea18442 // sub v2.4s, v2.4s, v1.4s
 	WORD $0x0e612842 // xtn v2.4h, v2.4s
 	WORD $0x0e212842 // xtn v2.8b, v2.8h
-	FMOVS F2, 8(R3)
-	FMOVD 24(R5), F2
+	FMOVS F2, 8(R1)
+	FMOVD 24(R2), F2
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4f380443 // sshr v3.4s, v2.4s, #8
 	WORD $0x0e612863 // xtn v3.4h, v3.4s
 	WORD $0x0e212863 // xtn v3.8b, v3.8h
-	FMOVS F3, 12(R1)
+	FMOVS F3, 12(R0)
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
 	WORD $0x6ea18442 // sub v2.4s, v2.4s, v1.4s
 	WORD $0x0e612842 // xtn v2.4h, v2.4s
 	WORD $0x0e212842 // xtn v2.8b, v2.8h
-	FMOVS F2, 12(R3)
+	FMOVS F2, 12(R1)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $32, R2
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -7503,9 +7412,9 @@ TEXT ·rescaleWideNEON(SB), NOSPLIT, $0-112
 	MOVD dst_len+8(FP), R21
 	MOVD period+96(FP), R22
 	MOVD dst_base+0(FP), R0
-	MOVD high_base+24(FP), R2
-	MOVD low_base+48(FP), R4
-	MOVD table_base+72(FP), R6
+	MOVD high_base+24(FP), R1
+	MOVD low_base+48(FP), R2
+	MOVD table_base+72(FP), R3
 	MOVWU lo+104(FP), R23
 	VDUP R23, V0.S4
 	MOVWU hi+108(FP), R23
@@ -7518,36 +7427,33 @@ TEXT ·rescaleWideNEON(SB), NOSPLIT, $0-112
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<1, R0, R1
-	ADD R19<<2, R2, R3
-	ADD R19<<2, R4, R5
-	ADD R20<<2, R6, R7
+	ADD R20<<2, R3, R4
+	ADD R22<<2, R4, R5
+	ADD R22<<2, R5, R6
+	ADD R22<<2, R6, R7
 	ADD R22<<2, R7, R8
-	ADD R22<<2, R8, R9
-	ADD R22<<2, R9, R10
-	ADD R22<<2, R10, R11
-	FMOVQ 0(R3), F4
+	FMOVQ 0(R1), F4
 	WORD $0x4f285484 // shl v4.4s, v4.4s, #8
+	FMOVQ 0(R2), F5
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+	FMOVQ 0(R4), F5
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
 	FMOVQ 0(R5), F5
-	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
-	FMOVQ 0(R7), F5
-	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
-	FMOVQ 0(R8), F5
 	WORD $0x4ea56c84 // smin v4.4s, v4.4s, v5.4s
-	FMOVQ 0(R8), F5
+	FMOVQ 0(R5), F5
 	WORD $0x6e251c65 // eor v5.16b, v3.16b, v5.16b
 	WORD $0x4ea56484 // smax v4.4s, v4.4s, v5.4s
-	FMOVQ 0(R9), F5
+	FMOVQ 0(R6), F5
 	WORD $0x6ea54484 // ushl v4.4s, v4.4s, v5.4s
 	WORD $0x4f300485 // sshr v5.4s, v4.4s, #16
-	FMOVQ 0(R10), F6
+	FMOVQ 0(R7), F6
 	WORD $0x4ea69ca5 // mul v5.4s, v5.4s, v6.4s
 	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
-	FMOVQ 0(R10), F6
+	FMOVQ 0(R7), F6
 	WORD $0x4ea69c84 // mul v4.4s, v4.4s, v6.4s
 	WORD $0x4f300484 // sshr v4.4s, v4.4s, #16
 	WORD $0x4ea484a5 // add v5.4s, v5.4s, v4.4s
-	FMOVQ 0(R11), F4
+	FMOVQ 0(R8), F4
 	WORD $0x6ea0b884 // neg v4.4s, v4.4s
 	WORD $0x4ea444a5 // sshl v5.4s, v5.4s, v4.4s
 	WORD $0x6ea384a5 // sub v5.4s, v5.4s, v3.4s
@@ -7555,29 +7461,29 @@ loop:
 	WORD $0x4ea064a5 // smax v5.4s, v5.4s, v0.4s
 	WORD $0x4ea16ca5 // smin v5.4s, v5.4s, v1.4s
 	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
-	FMOVD F5, 0(R1)
-	FMOVQ 16(R3), F4
+	FMOVD F5, 0(R0)
+	FMOVQ 16(R1), F4
 	WORD $0x4f285484 // shl v4.4s, v4.4s, #8
+	FMOVQ 16(R2), F5
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+	FMOVQ 16(R4), F5
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
 	FMOVQ 16(R5), F5
-	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
-	FMOVQ 16(R7), F5
-	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
-	FMOVQ 16(R8), F5
 	WORD $0x4ea56c84 // smin v4.4s, v4.4s, v5.4s
-	FMOVQ 16(R8), F5
+	FMOVQ 16(R5), F5
 	WORD $0x6e251c65 // eor v5.16b, v3.16b, v5.16b
 	WORD $0x4ea56484 // smax v4.4s, v4.4s, v5.4s
-	FMOVQ 16(R9), F5
+	FMOVQ 16(R6), F5
 	WORD $0x6ea54484 // ushl v4.4s, v4.4s, v5.4s
 	WORD $0x4f300485 // sshr v5.4s, v4.4s, #16
-	FMOVQ 16(R10), F6
+	FMOVQ 16(R7), F6
 	WORD $0x4ea69ca5 // mul v5.4s, v5.4s, v6.4s
 	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
-	FMOVQ 16(R10), F6
+	FMOVQ 16(R7), F6
 	WORD $0x4ea69c84 // mul v4.4s, v4.4s, v6.4s
 	WORD $0x4f300484 // sshr v4.4s, v4.4s, #16
 	WORD $0x4ea484a5 // add v5.4s, v5.4s, v4.4s
-	FMOVQ 16(R11), F4
+	FMOVQ 16(R8), F4
 	WORD $0x6ea0b884 // neg v4.4s, v4.4s
 	WORD $0x4ea444a5 // sshl v5.4s, v5.4s, v4.4s
 	WORD $0x6ea384a5 // sub v5.4s, v5.4s, v3.4s
@@ -7585,29 +7491,29 @@ loop:
 	WORD $0x4ea064a5 // smax v5.4s, v5.4s, v0.4s
 	WORD $0x4ea16ca5 // smin v5.4s, v5.4s, v1.4s
 	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
-	FMOVD F5, 8(R1)
-	FMOVQ 32(R3), F4
+	FMOVD F5, 8(R0)
+	FMOVQ 32(R1), F4
 	WORD $0x4f285484 // shl v4.4s, v4.4s, #8
+	FMOVQ 32(R2), F5
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+	FMOVQ 32(R4), F5
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
 	FMOVQ 32(R5), F5
-	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
-	FMOVQ 32(R7), F5
-	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
-	FMOVQ 32(R8), F5
 	WORD $0x4ea56c84 // smin v4.4s, v4.4s, v5.4s
-	FMOVQ 32(R8), F5
+	FMOVQ 32(R5), F5
 	WORD $0x6e251c65 // eor v5.16b, v3.16b, v5.16b
 	WORD $0x4ea56484 // smax v4.4s, v4.4s, v5.4s
-	FMOVQ 32(R9), F5
+	FMOVQ 32(R6), F5
 	WORD $0x6ea54484 // ushl v4.4s, v4.4s, v5.4s
 	WORD $0x4f300485 // sshr v5.4s, v4.4s, #16
-	FMOVQ 32(R10), F6
+	FMOVQ 32(R7), F6
 	WORD $0x4ea69ca5 // mul v5.4s, v5.4s, v6.4s
 	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
-	FMOVQ 32(R10), F6
+	FMOVQ 32(R7), F6
 	WORD $0x4ea69c84 // mul v4.4s, v4.4s, v6.4s
 	WORD $0x4f300484 // sshr v4.4s, v4.4s, #16
 	WORD $0x4ea484a5 // add v5.4s, v5.4s, v4.4s
-	FMOVQ 32(R11), F4
+	FMOVQ 32(R8), F4
 	WORD $0x6ea0b884 // neg v4.4s, v4.4s
 	WORD $0x4ea444a5 // sshl v5.4s, v5.4s, v4.4s
 	WORD $0x6ea384a5 // sub v5.4s, v5.4s, v3.4s
@@ -7615,29 +7521,29 @@ loop:
 	WORD $0x4ea064a5 // smax v5.4s, v5.4s, v0.4s
 	WORD $0x4ea16ca5 // smin v5.4s, v5.4s, v1.4s
 	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
-	FMOVD F5, 16(R1)
-	FMOVQ 48(R3), F4
+	FMOVD F5, 16(R0)
+	FMOVQ 48(R1), F4
 	WORD $0x4f285484 // shl v4.4s, v4.4s, #8
+	FMOVQ 48(R2), F5
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+	FMOVQ 48(R4), F5
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
 	FMOVQ 48(R5), F5
-	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
-	FMOVQ 48(R7), F5
-	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
-	FMOVQ 48(R8), F5
 	WORD $0x4ea56c84 // smin v4.4s, v4.4s, v5.4s
-	FMOVQ 48(R8), F5
+	FMOVQ 48(R5), F5
 	WORD $0x6e251c65 // eor v5.16b, v3.16b, v5.16b
 	WORD $0x4ea56484 // smax v4.4s, v4.4s, v5.4s
-	FMOVQ 48(R9), F5
+	FMOVQ 48(R6), F5
 	WORD $0x6ea54484 // ushl v4.4s, v4.4s, v5.4s
 	WORD $0x4f300485 // sshr v5.4s, v4.4s, #16
-	FMOVQ 48(R10), F6
+	FMOVQ 48(R7), F6
 	WORD $0x4ea69ca5 // mul v5.4s, v5.4s, v6.4s
 	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
-	FMOVQ 48(R10), F6
+	FMOVQ 48(R7), F6
 	WORD $0x4ea69c84 // mul v4.4s, v4.4s, v6.4s
 	WORD $0x4f300484 // sshr v4.4s, v4.4s, #16
 	WORD $0x4ea484a5 // add v5.4s, v5.4s, v4.4s
-	FMOVQ 48(R11), F4
+	FMOVQ 48(R8), F4
 	WORD $0x6ea0b884 // neg v4.4s, v4.4s
 	WORD $0x4ea444a5 // sshl v5.4s, v5.4s, v4.4s
 	WORD $0x6ea384a5 // sub v5.4s, v5.4s, v3.4s
@@ -7645,10 +7551,13 @@ loop:
 	WORD $0x4ea064a5 // smax v5.4s, v5.4s, v0.4s
 	WORD $0x4ea16ca5 // smin v5.4s, v5.4s, v1.4s
 	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
-	FMOVD F5, 24(R1)
+	FMOVD F5, 24(R0)
 	ADD $16, R20
 	CMP R22, R20
 	CSEL EQ, ZR, R20, R20
+	ADD $32, R0
+	ADD $64, R1
+	ADD $64, R2
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -7657,65 +7566,65 @@ loop:
 TEXT ·sumAndDifferenceFloatNEON(SB), NOSPLIT, $0-96
 	MOVD aRe_len+8(FP), R21
 	MOVD aRe_base+0(FP), R0
-	MOVD aIm_base+24(FP), R2
-	MOVD bRe_base+48(FP), R4
-	MOVD bIm_base+72(FP), R6
+	MOVD aIm_base+24(FP), R1
+	MOVD bRe_base+48(FP), R2
+	MOVD bIm_base+72(FP), R3
 	MOVD ZR, R19
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<2, R0, R1
-	ADD R19<<2, R2, R3
-	ADD R19<<2, R4, R5
-	ADD R19<<2, R6, R7
+	FMOVQ 0(R0), F0
+	FMOVQ 0(R2), F1
+	WORD $0x4e21d402 // fadd v2.4s, v0.4s, v1.4s
+	FMOVQ F2, 0(R0)
+	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	FMOVQ F0, 0(R2)
 	FMOVQ 0(R1), F0
-	FMOVQ 0(R5), F1
+	FMOVQ 0(R3), F1
 	WORD $0x4e21d402 // fadd v2.4s, v0.4s, v1.4s
 	FMOVQ F2, 0(R1)
 	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
-	FMOVQ F0, 0(R5)
-	FMOVQ 0(R3), F0
-	FMOVQ 0(R7), F1
+	FMOVQ F0, 0(R3)
+	FMOVQ 16(R0), F0
+	FMOVQ 16(R2), F1
 	WORD $0x4e21d402 // fadd v2.4s, v0.4s, v1.4s
-	FMOVQ F2, 0(R3)
+	FMOVQ F2, 16(R0)
 	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
-	FMOVQ F0, 0(R7)
+	FMOVQ F0, 16(R2)
 	FMOVQ 16(R1), F0
-	FMOVQ 16(R5), F1
+	FMOVQ 16(R3), F1
 	WORD $0x4e21d402 // fadd v2.4s, v0.4s, v1.4s
 	FMOVQ F2, 16(R1)
 	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
-	FMOVQ F0, 16(R5)
-	FMOVQ 16(R3), F0
-	FMOVQ 16(R7), F1
+	FMOVQ F0, 16(R3)
+	FMOVQ 32(R0), F0
+	FMOVQ 32(R2), F1
 	WORD $0x4e21d402 // fadd v2.4s, v0.4s, v1.4s
-	FMOVQ F2, 16(R3)
+	FMOVQ F2, 32(R0)
 	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
-	FMOVQ F0, 16(R7)
+	FMOVQ F0, 32(R2)
 	FMOVQ 32(R1), F0
-	FMOVQ 32(R5), F1
+	FMOVQ 32(R3), F1
 	WORD $0x4e21d402 // fadd v2.4s, v0.4s, v1.4s
 	FMOVQ F2, 32(R1)
 	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
-	FMOVQ F0, 32(R5)
-	FMOVQ 32(R3), F0
-	FMOVQ 32(R7), F1
+	FMOVQ F0, 32(R3)
+	FMOVQ 48(R0), F0
+	FMOVQ 48(R2), F1
 	WORD $0x4e21d402 // fadd v2.4s, v0.4s, v1.4s
-	FMOVQ F2, 32(R3)
+	FMOVQ F2, 48(R0)
 	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
-	FMOVQ F0, 32(R7)
+	FMOVQ F0, 48(R2)
 	FMOVQ 48(R1), F0
-	FMOVQ 48(R5), F1
+	FMOVQ 48(R3), F1
 	WORD $0x4e21d402 // fadd v2.4s, v0.4s, v1.4s
 	FMOVQ F2, 48(R1)
 	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
-	FMOVQ F0, 48(R5)
-	FMOVQ 48(R3), F0
-	FMOVQ 48(R7), F1
-	WORD $0x4e21d402 // fadd v2.4s, v0.4s, v1.4s
-	FMOVQ F2, 48(R3)
-	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
-	FMOVQ F0, 48(R7)
+	FMOVQ F0, 48(R3)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -7726,65 +7635,65 @@ TEXT ·sumAndDifferenceIntNEON(SB), NOSPLIT, $0-96
 	MOVD $0xffff, R23
 	VDUP R23, V0.S4
 	MOVD aRe_base+0(FP), R0
-	MOVD aIm_base+24(FP), R2
-	MOVD bRe_base+48(FP), R4
-	MOVD bIm_base+72(FP), R6
+	MOVD aIm_base+24(FP), R1
+	MOVD bRe_base+48(FP), R2
+	MOVD bIm_base+72(FP), R3
 	MOVD ZR, R19
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<2, R0, R1
-	ADD R19<<2, R2, R3
-	ADD R19<<2, R4, R5
-	ADD R19<<2, R6, R7
+	FMOVQ 0(R0), F0
+	FMOVQ 0(R2), F1
+	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
+	FMOVQ F2, 0(R0)
+	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
+	FMOVQ F0, 0(R2)
 	FMOVQ 0(R1), F0
-	FMOVQ 0(R5), F1
+	FMOVQ 0(R3), F1
 	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
 	FMOVQ F2, 0(R1)
 	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
-	FMOVQ F0, 0(R5)
-	FMOVQ 0(R3), F0
-	FMOVQ 0(R7), F1
+	FMOVQ F0, 0(R3)
+	FMOVQ 16(R0), F0
+	FMOVQ 16(R2), F1
 	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
-	FMOVQ F2, 0(R3)
+	FMOVQ F2, 16(R0)
 	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
-	FMOVQ F0, 0(R7)
+	FMOVQ F0, 16(R2)
 	FMOVQ 16(R1), F0
-	FMOVQ 16(R5), F1
+	FMOVQ 16(R3), F1
 	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
 	FMOVQ F2, 16(R1)
 	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
-	FMOVQ F0, 16(R5)
-	FMOVQ 16(R3), F0
-	FMOVQ 16(R7), F1
+	FMOVQ F0, 16(R3)
+	FMOVQ 32(R0), F0
+	FMOVQ 32(R2), F1
 	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
-	FMOVQ F2, 16(R3)
+	FMOVQ F2, 32(R0)
 	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
-	FMOVQ F0, 16(R7)
+	FMOVQ F0, 32(R2)
 	FMOVQ 32(R1), F0
-	FMOVQ 32(R5), F1
+	FMOVQ 32(R3), F1
 	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
 	FMOVQ F2, 32(R1)
 	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
-	FMOVQ F0, 32(R5)
-	FMOVQ 32(R3), F0
-	FMOVQ 32(R7), F1
+	FMOVQ F0, 32(R3)
+	FMOVQ 48(R0), F0
+	FMOVQ 48(R2), F1
 	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
-	FMOVQ F2, 32(R3)
+	FMOVQ F2, 48(R0)
 	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
-	FMOVQ F0, 32(R7)
+	FMOVQ F0, 48(R2)
 	FMOVQ 48(R1), F0
-	FMOVQ 48(R5), F1
+	FMOVQ 48(R3), F1
 	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
 	FMOVQ F2, 48(R1)
 	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
-	FMOVQ F0, 48(R5)
-	FMOVQ 48(R3), F0
-	FMOVQ 48(R7), F1
-	WORD $0x4ea18402 // add v2.4s, v0.4s, v1.4s
-	FMOVQ F2, 48(R3)
-	WORD $0x6ea18400 // sub v0.4s, v0.4s, v1.4s
-	FMOVQ F0, 48(R7)
+	FMOVQ F0, 48(R3)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -7793,9 +7702,9 @@ loop:
 TEXT ·butterflyFloatNEON(SB), NOSPLIT, $0-112
 	MOVD aRe_len+8(FP), R21
 	MOVD aRe_base+0(FP), R0
-	MOVD aIm_base+24(FP), R2
-	MOVD bRe_base+48(FP), R4
-	MOVD bIm_base+72(FP), R6
+	MOVD aIm_base+24(FP), R1
+	MOVD bRe_base+48(FP), R2
+	MOVD bIm_base+72(FP), R3
 	MOVWU aCos+96(FP), R23
 	VDUP R23, V0.S4
 	MOVWU aSin+100(FP), R23
@@ -7808,20 +7717,16 @@ TEXT ·butterflyFloatNEON(SB), NOSPLIT, $0-112
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<2, R0, R1
-	ADD R19<<2, R2, R3
-	ADD R19<<2, R4, R5
-	ADD R19<<2, R6, R7
-	FMOVQ 0(R1), F4
-	FMOVQ 0(R3), F5
+	FMOVQ 0(R0), F4
+	FMOVQ 0(R1), F5
 	WORD $0x6e20dc86 // fmul v6.4s, v4.4s, v0.4s
 	WORD $0x6e21dca7 // fmul v7.4s, v5.4s, v1.4s
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
 	WORD $0x6e21dc84 // fmul v4.4s, v4.4s, v1.4s
 	WORD $0x4ea4d4a5 // fsub v5.4s, v5.4s, v4.4s
-	FMOVQ 0(R5), F4
-	FMOVQ 0(R7), F7
+	FMOVQ 0(R2), F4
+	FMOVQ 0(R3), F7
 	WORD $0x6e22dc88 // fmul v8.4s, v4.4s, v2.4s
 	WORD $0x6e23dce9 // fmul v9.4s, v7.4s, v3.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
@@ -7829,23 +7734,23 @@ loop:
 	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
 	WORD $0x4ea4d4e7 // fsub v7.4s, v7.4s, v4.4s
 	WORD $0x4e28d4c4 // fadd v4.4s, v6.4s, v8.4s
+	FMOVQ F4, 0(R0)
+	WORD $0x4ea8d4c6 // fsub v6.4s, v6.4s, v8.4s
+	FMOVQ F6, 0(R2)
+	WORD $0x4e27d4a4 // fadd v4.4s, v5.4s, v7.4s
 	FMOVQ F4, 0(R1)
-	WORD $0x4ea8d4c6 // fsub v6.4s, v6.4s, v8.4s
-	FMOVQ F6, 0(R5)
-	WORD $0x4e27d4a4 // fadd v4.4s, v5.4s, v7.4s
-	FMOVQ F4, 0(R3)
 	WORD $0x4ea7d4a5 // fsub v5.4s, v5.4s, v7.4s
-	FMOVQ F5, 0(R7)
-	FMOVQ 16(R1), F4
-	FMOVQ 16(R3), F5
+	FMOVQ F5, 0(R3)
+	FMOVQ 16(R0), F4
+	FMOVQ 16(R1), F5
 	WORD $0x6e20dc86 // fmul v6.4s, v4.4s, v0.4s
 	WORD $0x6e21dca7 // fmul v7.4s, v5.4s, v1.4s
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
 	WORD $0x6e21dc84 // fmul v4.4s, v4.4s, v1.4s
 	WORD $0x4ea4d4a5 // fsub v5.4s, v5.4s, v4.4s
-	FMOVQ 16(R5), F4
-	FMOVQ 16(R7), F7
+	FMOVQ 16(R2), F4
+	FMOVQ 16(R3), F7
 	WORD $0x6e22dc88 // fmul v8.4s, v4.4s, v2.4s
 	WORD $0x6e23dce9 // fmul v9.4s, v7.4s, v3.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
@@ -7853,23 +7758,23 @@ loop:
 	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
 	WORD $0x4ea4d4e7 // fsub v7.4s, v7.4s, v4.4s
 	WORD $0x4e28d4c4 // fadd v4.4s, v6.4s, v8.4s
+	FMOVQ F4, 16(R0)
+	WORD $0x4ea8d4c6 // fsub v6.4s, v6.4s, v8.4s
+	FMOVQ F6, 16(R2)
+	WORD $0x4e27d4a4 // fadd v4.4s, v5.4s, v7.4s
 	FMOVQ F4, 16(R1)
-	WORD $0x4ea8d4c6 // fsub v6.4s, v6.4s, v8.4s
-	FMOVQ F6, 16(R5)
-	WORD $0x4e27d4a4 // fadd v4.4s, v5.4s, v7.4s
-	FMOVQ F4, 16(R3)
 	WORD $0x4ea7d4a5 // fsub v5.4s, v5.4s, v7.4s
-	FMOVQ F5, 16(R7)
-	FMOVQ 32(R1), F4
-	FMOVQ 32(R3), F5
+	FMOVQ F5, 16(R3)
+	FMOVQ 32(R0), F4
+	FMOVQ 32(R1), F5
 	WORD $0x6e20dc86 // fmul v6.4s, v4.4s, v0.4s
 	WORD $0x6e21dca7 // fmul v7.4s, v5.4s, v1.4s
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
 	WORD $0x6e21dc84 // fmul v4.4s, v4.4s, v1.4s
 	WORD $0x4ea4d4a5 // fsub v5.4s, v5.4s, v4.4s
-	FMOVQ 32(R5), F4
-	FMOVQ 32(R7), F7
+	FMOVQ 32(R2), F4
+	FMOVQ 32(R3), F7
 	WORD $0x6e22dc88 // fmul v8.4s, v4.4s, v2.4s
 	WORD $0x6e23dce9 // fmul v9.4s, v7.4s, v3.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
@@ -7877,23 +7782,23 @@ loop:
 	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
 	WORD $0x4ea4d4e7 // fsub v7.4s, v7.4s, v4.4s
 	WORD $0x4e28d4c4 // fadd v4.4s, v6.4s, v8.4s
+	FMOVQ F4, 32(R0)
+	WORD $0x4ea8d4c6 // fsub v6.4s, v6.4s, v8.4s
+	FMOVQ F6, 32(R2)
+	WORD $0x4e27d4a4 // fadd v4.4s, v5.4s, v7.4s
 	FMOVQ F4, 32(R1)
-	WORD $0x4ea8d4c6 // fsub v6.4s, v6.4s, v8.4s
-	FMOVQ F6, 32(R5)
-	WORD $0x4e27d4a4 // fadd v4.4s, v5.4s, v7.4s
-	FMOVQ F4, 32(R3)
 	WORD $0x4ea7d4a5 // fsub v5.4s, v5.4s, v7.4s
-	FMOVQ F5, 32(R7)
-	FMOVQ 48(R1), F4
-	FMOVQ 48(R3), F5
+	FMOVQ F5, 32(R3)
+	FMOVQ 48(R0), F4
+	FMOVQ 48(R1), F5
 	WORD $0x6e20dc86 // fmul v6.4s, v4.4s, v0.4s
 	WORD $0x6e21dca7 // fmul v7.4s, v5.4s, v1.4s
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
 	WORD $0x6e21dc84 // fmul v4.4s, v4.4s, v1.4s
 	WORD $0x4ea4d4a5 // fsub v5.4s, v5.4s, v4.4s
-	FMOVQ 48(R5), F4
-	FMOVQ 48(R7), F7
+	FMOVQ 48(R2), F4
+	FMOVQ 48(R3), F7
 	WORD $0x6e22dc88 // fmul v8.4s, v4.4s, v2.4s
 	WORD $0x6e23dce9 // fmul v9.4s, v7.4s, v3.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
@@ -7901,13 +7806,17 @@ loop:
 	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
 	WORD $0x4ea4d4e7 // fsub v7.4s, v7.4s, v4.4s
 	WORD $0x4e28d4c4 // fadd v4.4s, v6.4s, v8.4s
-	FMOVQ F4, 48(R1)
+	FMOVQ F4, 48(R0)
 	WORD $0x4ea8d4c6 // fsub v6.4s, v6.4s, v8.4s
-	FMOVQ F6, 48(R5)
+	FMOVQ F6, 48(R2)
 	WORD $0x4e27d4a4 // fadd v4.4s, v5.4s, v7.4s
-	FMOVQ F4, 48(R3)
+	FMOVQ F4, 48(R1)
 	WORD $0x4ea7d4a5 // fsub v5.4s, v5.4s, v7.4s
-	FMOVQ F5, 48(R7)
+	FMOVQ F5, 48(R3)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -7918,9 +7827,9 @@ TEXT ·butterflyIntNEON(SB), NOSPLIT, $0-112
 	MOVD $0xffff, R23
 	VDUP R23, V0.S4
 	MOVD aRe_base+0(FP), R0
-	MOVD aIm_base+24(FP), R2
-	MOVD bRe_base+48(FP), R4
-	MOVD bIm_base+72(FP), R6
+	MOVD aIm_base+24(FP), R1
+	MOVD bRe_base+48(FP), R2
+	MOVD bIm_base+72(FP), R3
 	MOVWU aCos+96(FP), R23
 	VDUP R23, V1.S4
 	MOVWU aSin+100(FP), R23
@@ -7933,38 +7842,34 @@ TEXT ·butterflyIntNEON(SB), NOSPLIT, $0-112
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<2, R0, R1
-	ADD R19<<2, R2, R3
-	ADD R19<<2, R4, R5
-	ADD R19<<2, R6, R7
-	FMOVQ 0(R1), F5
+	FMOVQ 0(R0), F5
+	WORD $0x4f3004a6 // sshr v6.4s, v5.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	FMOVQ 0(R1), F7
+	WORD $0x4f3004e8 // sshr v8.4s, v7.4s, #16
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4ea19cc9 // mul v9.4s, v6.4s, v1.4s
+	WORD $0x4ea19caa // mul v10.4s, v5.4s, v1.4s
+	WORD $0x4f30054a // sshr v10.4s, v10.4s, #16
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4ea29d0a // mul v10.4s, v8.4s, v2.4s
+	WORD $0x4ea29ceb // mul v11.4s, v7.4s, v2.4s
+	WORD $0x4f30056b // sshr v11.4s, v11.4s, #16
+	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4ea19d08 // mul v8.4s, v8.4s, v1.4s
+	WORD $0x4ea19ce7 // mul v7.4s, v7.4s, v1.4s
+	WORD $0x4f3004e7 // sshr v7.4s, v7.4s, #16
+	WORD $0x4ea78508 // add v8.4s, v8.4s, v7.4s
+	WORD $0x4ea29cc6 // mul v6.4s, v6.4s, v2.4s
+	WORD $0x4ea29ca5 // mul v5.4s, v5.4s, v2.4s
+	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
+	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
+	WORD $0x6ea68508 // sub v8.4s, v8.4s, v6.4s
+	FMOVQ 0(R2), F5
 	WORD $0x4f3004a6 // sshr v6.4s, v5.4s, #16
 	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
 	FMOVQ 0(R3), F7
-	WORD $0x4f3004e8 // sshr v8.4s, v7.4s, #16
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	WORD $0x4ea19cc9 // mul v9.4s, v6.4s, v1.4s
-	WORD $0x4ea19caa // mul v10.4s, v5.4s, v1.4s
-	WORD $0x4f30054a // sshr v10.4s, v10.4s, #16
-	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
-	WORD $0x4ea29d0a // mul v10.4s, v8.4s, v2.4s
-	WORD $0x4ea29ceb // mul v11.4s, v7.4s, v2.4s
-	WORD $0x4f30056b // sshr v11.4s, v11.4s, #16
-	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
-	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
-	WORD $0x4ea19d08 // mul v8.4s, v8.4s, v1.4s
-	WORD $0x4ea19ce7 // mul v7.4s, v7.4s, v1.4s
-	WORD $0x4f3004e7 // sshr v7.4s, v7.4s, #16
-	WORD $0x4ea78508 // add v8.4s, v8.4s, v7.4s
-	WORD $0x4ea29cc6 // mul v6.4s, v6.4s, v2.4s
-	WORD $0x4ea29ca5 // mul v5.4s, v5.4s, v2.4s
-	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
-	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
-	WORD $0x6ea68508 // sub v8.4s, v8.4s, v6.4s
-	FMOVQ 0(R5), F5
-	WORD $0x4f3004a6 // sshr v6.4s, v5.4s, #16
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	FMOVQ 0(R7), F7
 	WORD $0x4f3004ea // sshr v10.4s, v7.4s, #16
 	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
 	WORD $0x4ea39ccb // mul v11.4s, v6.4s, v3.4s
@@ -7986,41 +7891,41 @@ loop:
 	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
 	WORD $0x6ea6854a // sub v10.4s, v10.4s, v6.4s
 	WORD $0x4eab8525 // add v5.4s, v9.4s, v11.4s
-	FMOVQ F5, 0(R1)
+	FMOVQ F5, 0(R0)
 	WORD $0x6eab8529 // sub v9.4s, v9.4s, v11.4s
-	FMOVQ F9, 0(R5)
+	FMOVQ F9, 0(R2)
 	WORD $0x4eaa8505 // add v5.4s, v8.4s, v10.4s
-	FMOVQ F5, 0(R3)
+	FMOVQ F5, 0(R1)
 	WORD $0x6eaa8508 // sub v8.4s, v8.4s, v10.4s
-	FMOVQ F8, 0(R7)
-	FMOVQ 16(R1), F5
+	FMOVQ F8, 0(R3)
+	FMOVQ 16(R0), F5
+	WORD $0x4f3004a6 // sshr v6.4s, v5.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	FMOVQ 16(R1), F7
+	WORD $0x4f3004e8 // sshr v8.4s, v7.4s, #16
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4ea19cc9 // mul v9.4s, v6.4s, v1.4s
+	WORD $0x4ea19caa // mul v10.4s, v5.4s, v1.4s
+	WORD $0x4f30054a // sshr v10.4s, v10.4s, #16
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4ea29d0a // mul v10.4s, v8.4s, v2.4s
+	WORD $0x4ea29ceb // mul v11.4s, v7.4s, v2.4s
+	WORD $0x4f30056b // sshr v11.4s, v11.4s, #16
+	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4ea19d08 // mul v8.4s, v8.4s, v1.4s
+	WORD $0x4ea19ce7 // mul v7.4s, v7.4s, v1.4s
+	WORD $0x4f3004e7 // sshr v7.4s, v7.4s, #16
+	WORD $0x4ea78508 // add v8.4s, v8.4s, v7.4s
+	WORD $0x4ea29cc6 // mul v6.4s, v6.4s, v2.4s
+	WORD $0x4ea29ca5 // mul v5.4s, v5.4s, v2.4s
+	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
+	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
+	WORD $0x6ea68508 // sub v8.4s, v8.4s, v6.4s
+	FMOVQ 16(R2), F5
 	WORD $0x4f3004a6 // sshr v6.4s, v5.4s, #16
 	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
 	FMOVQ 16(R3), F7
-	WORD $0x4f3004e8 // sshr v8.4s, v7.4s, #16
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	WORD $0x4ea19cc9 // mul v9.4s, v6.4s, v1.4s
-	WORD $0x4ea19caa // mul v10.4s, v5.4s, v1.4s
-	WORD $0x4f30054a // sshr v10.4s, v10.4s, #16
-	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
-	WORD $0x4ea29d0a // mul v10.4s, v8.4s, v2.4s
-	WORD $0x4ea29ceb // mul v11.4s, v7.4s, v2.4s
-	WORD $0x4f30056b // sshr v11.4s, v11.4s, #16
-	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
-	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
-	WORD $0x4ea19d08 // mul v8.4s, v8.4s, v1.4s
-	WORD $0x4ea19ce7 // mul v7.4s, v7.4s, v1.4s
-	WORD $0x4f3004e7 // sshr v7.4s, v7.4s, #16
-	WORD $0x4ea78508 // add v8.4s, v8.4s, v7.4s
-	WORD $0x4ea29cc6 // mul v6.4s, v6.4s, v2.4s
-	WORD $0x4ea29ca5 // mul v5.4s, v5.4s, v2.4s
-	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
-	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
-	WORD $0x6ea68508 // sub v8.4s, v8.4s, v6.4s
-	FMOVQ 16(R5), F5
-	WORD $0x4f3004a6 // sshr v6.4s, v5.4s, #16
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	FMOVQ 16(R7), F7
 	WORD $0x4f3004ea // sshr v10.4s, v7.4s, #16
 	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
 	WORD $0x4ea39ccb // mul v11.4s, v6.4s, v3.4s
@@ -8042,41 +7947,41 @@ loop:
 	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
 	WORD $0x6ea6854a // sub v10.4s, v10.4s, v6.4s
 	WORD $0x4eab8525 // add v5.4s, v9.4s, v11.4s
-	FMOVQ F5, 16(R1)
+	FMOVQ F5, 16(R0)
 	WORD $0x6eab8529 // sub v9.4s, v9.4s, v11.4s
-	FMOVQ F9, 16(R5)
+	FMOVQ F9, 16(R2)
 	WORD $0x4eaa8505 // add v5.4s, v8.4s, v10.4s
-	FMOVQ F5, 16(R3)
+	FMOVQ F5, 16(R1)
 	WORD $0x6eaa8508 // sub v8.4s, v8.4s, v10.4s
-	FMOVQ F8, 16(R7)
-	FMOVQ 32(R1), F5
+	FMOVQ F8, 16(R3)
+	FMOVQ 32(R0), F5
+	WORD $0x4f3004a6 // sshr v6.4s, v5.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	FMOVQ 32(R1), F7
+	WORD $0x4f3004e8 // sshr v8.4s, v7.4s, #16
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4ea19cc9 // mul v9.4s, v6.4s, v1.4s
+	WORD $0x4ea19caa // mul v10.4s, v5.4s, v1.4s
+	WORD $0x4f30054a // sshr v10.4s, v10.4s, #16
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4ea29d0a // mul v10.4s, v8.4s, v2.4s
+	WORD $0x4ea29ceb // mul v11.4s, v7.4s, v2.4s
+	WORD $0x4f30056b // sshr v11.4s, v11.4s, #16
+	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4ea19d08 // mul v8.4s, v8.4s, v1.4s
+	WORD $0x4ea19ce7 // mul v7.4s, v7.4s, v1.4s
+	WORD $0x4f3004e7 // sshr v7.4s, v7.4s, #16
+	WORD $0x4ea78508 // add v8.4s, v8.4s, v7.4s
+	WORD $0x4ea29cc6 // mul v6.4s, v6.4s, v2.4s
+	WORD $0x4ea29ca5 // mul v5.4s, v5.4s, v2.4s
+	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
+	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
+	WORD $0x6ea68508 // sub v8.4s, v8.4s, v6.4s
+	FMOVQ 32(R2), F5
 	WORD $0x4f3004a6 // sshr v6.4s, v5.4s, #16
 	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
 	FMOVQ 32(R3), F7
-	WORD $0x4f3004e8 // sshr v8.4s, v7.4s, #16
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	WORD $0x4ea19cc9 // mul v9.4s, v6.4s, v1.4s
-	WORD $0x4ea19caa // mul v10.4s, v5.4s, v1.4s
-	WORD $0x4f30054a // sshr v10.4s, v10.4s, #16
-	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
-	WORD $0x4ea29d0a // mul v10.4s, v8.4s, v2.4s
-	WORD $0x4ea29ceb // mul v11.4s, v7.4s, v2.4s
-	WORD $0x4f30056b // sshr v11.4s, v11.4s, #16
-	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
-	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
-	WORD $0x4ea19d08 // mul v8.4s, v8.4s, v1.4s
-	WORD $0x4ea19ce7 // mul v7.4s, v7.4s, v1.4s
-	WORD $0x4f3004e7 // sshr v7.4s, v7.4s, #16
-	WORD $0x4ea78508 // add v8.4s, v8.4s, v7.4s
-	WORD $0x4ea29cc6 // mul v6.4s, v6.4s, v2.4s
-	WORD $0x4ea29ca5 // mul v5.4s, v5.4s, v2.4s
-	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
-	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
-	WORD $0x6ea68508 // sub v8.4s, v8.4s, v6.4s
-	FMOVQ 32(R5), F5
-	WORD $0x4f3004a6 // sshr v6.4s, v5.4s, #16
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	FMOVQ 32(R7), F7
 	WORD $0x4f3004ea // sshr v10.4s, v7.4s, #16
 	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
 	WORD $0x4ea39ccb // mul v11.4s, v6.4s, v3.4s
@@ -8098,41 +8003,41 @@ loop:
 	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
 	WORD $0x6ea6854a // sub v10.4s, v10.4s, v6.4s
 	WORD $0x4eab8525 // add v5.4s, v9.4s, v11.4s
-	FMOVQ F5, 32(R1)
+	FMOVQ F5, 32(R0)
 	WORD $0x6eab8529 // sub v9.4s, v9.4s, v11.4s
-	FMOVQ F9, 32(R5)
+	FMOVQ F9, 32(R2)
 	WORD $0x4eaa8505 // add v5.4s, v8.4s, v10.4s
-	FMOVQ F5, 32(R3)
+	FMOVQ F5, 32(R1)
 	WORD $0x6eaa8508 // sub v8.4s, v8.4s, v10.4s
-	FMOVQ F8, 32(R7)
-	FMOVQ 48(R1), F5
+	FMOVQ F8, 32(R3)
+	FMOVQ 48(R0), F5
+	WORD $0x4f3004a6 // sshr v6.4s, v5.4s, #16
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	FMOVQ 48(R1), F7
+	WORD $0x4f3004e8 // sshr v8.4s, v7.4s, #16
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4ea19cc9 // mul v9.4s, v6.4s, v1.4s
+	WORD $0x4ea19caa // mul v10.4s, v5.4s, v1.4s
+	WORD $0x4f30054a // sshr v10.4s, v10.4s, #16
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4ea29d0a // mul v10.4s, v8.4s, v2.4s
+	WORD $0x4ea29ceb // mul v11.4s, v7.4s, v2.4s
+	WORD $0x4f30056b // sshr v11.4s, v11.4s, #16
+	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4ea19d08 // mul v8.4s, v8.4s, v1.4s
+	WORD $0x4ea19ce7 // mul v7.4s, v7.4s, v1.4s
+	WORD $0x4f3004e7 // sshr v7.4s, v7.4s, #16
+	WORD $0x4ea78508 // add v8.4s, v8.4s, v7.4s
+	WORD $0x4ea29cc6 // mul v6.4s, v6.4s, v2.4s
+	WORD $0x4ea29ca5 // mul v5.4s, v5.4s, v2.4s
+	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
+	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
+	WORD $0x6ea68508 // sub v8.4s, v8.4s, v6.4s
+	FMOVQ 48(R2), F5
 	WORD $0x4f3004a6 // sshr v6.4s, v5.4s, #16
 	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
 	FMOVQ 48(R3), F7
-	WORD $0x4f3004e8 // sshr v8.4s, v7.4s, #16
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	WORD $0x4ea19cc9 // mul v9.4s, v6.4s, v1.4s
-	WORD $0x4ea19caa // mul v10.4s, v5.4s, v1.4s
-	WORD $0x4f30054a // sshr v10.4s, v10.4s, #16
-	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
-	WORD $0x4ea29d0a // mul v10.4s, v8.4s, v2.4s
-	WORD $0x4ea29ceb // mul v11.4s, v7.4s, v2.4s
-	WORD $0x4f30056b // sshr v11.4s, v11.4s, #16
-	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
-	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
-	WORD $0x4ea19d08 // mul v8.4s, v8.4s, v1.4s
-	WORD $0x4ea19ce7 // mul v7.4s, v7.4s, v1.4s
-	WORD $0x4f3004e7 // sshr v7.4s, v7.4s, #16
-	WORD $0x4ea78508 // add v8.4s, v8.4s, v7.4s
-	WORD $0x4ea29cc6 // mul v6.4s, v6.4s, v2.4s
-	WORD $0x4ea29ca5 // mul v5.4s, v5.4s, v2.4s
-	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
-	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
-	WORD $0x6ea68508 // sub v8.4s, v8.4s, v6.4s
-	FMOVQ 48(R5), F5
-	WORD $0x4f3004a6 // sshr v6.4s, v5.4s, #16
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	FMOVQ 48(R7), F7
 	WORD $0x4f3004ea // sshr v10.4s, v7.4s, #16
 	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
 	WORD $0x4ea39ccb // mul v11.4s, v6.4s, v3.4s
@@ -8154,13 +8059,17 @@ loop:
 	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
 	WORD $0x6ea6854a // sub v10.4s, v10.4s, v6.4s
 	WORD $0x4eab8525 // add v5.4s, v9.4s, v11.4s
-	FMOVQ F5, 48(R1)
+	FMOVQ F5, 48(R0)
 	WORD $0x6eab8529 // sub v9.4s, v9.4s, v11.4s
-	FMOVQ F9, 48(R5)
+	FMOVQ F9, 48(R2)
 	WORD $0x4eaa8505 // add v5.4s, v8.4s, v10.4s
-	FMOVQ F5, 48(R3)
+	FMOVQ F5, 48(R1)
 	WORD $0x6eaa8508 // sub v8.4s, v8.4s, v10.4s
-	FMOVQ F8, 48(R7)
+	FMOVQ F8, 48(R3)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -8169,9 +8078,9 @@ loop:
 TEXT ·addRotatedFloatNEON(SB), NOSPLIT, $0-104
 	MOVD aRe_len+8(FP), R21
 	MOVD aRe_base+0(FP), R0
-	MOVD aIm_base+24(FP), R2
-	MOVD bRe_base+48(FP), R4
-	MOVD bIm_base+72(FP), R6
+	MOVD aIm_base+24(FP), R1
+	MOVD bRe_base+48(FP), R2
+	MOVD bIm_base+72(FP), R3
 	MOVWU cos+96(FP), R23
 	VDUP R23, V0.S4
 	MOVWU sin+100(FP), R23
@@ -8182,74 +8091,74 @@ TEXT ·addRotatedFloatNEON(SB), NOSPLIT, $0-104
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<2, R0, R1
-	ADD R19<<2, R2, R3
-	ADD R19<<2, R4, R5
-	ADD R19<<2, R6, R7
-	FMOVQ 0(R5), F3
-	FMOVQ 0(R7), F4
-	FMOVQ 0(R7), F5
+	FMOVQ 0(R2), F3
+	FMOVQ 0(R3), F4
+	FMOVQ 0(R3), F5
 	WORD $0x4ea5d445 // fsub v5.4s, v2.4s, v5.4s
 	WORD $0x6e20dc66 // fmul v6.4s, v3.4s, v0.4s
 	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
 	WORD $0x4ea5d4c6 // fsub v6.4s, v6.4s, v5.4s
-	FMOVQ 0(R1), F5
+	FMOVQ 0(R0), F5
 	WORD $0x4e25d4c6 // fadd v6.4s, v6.4s, v5.4s
-	FMOVQ F6, 0(R1)
+	FMOVQ F6, 0(R0)
 	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
 	WORD $0x6e21dc63 // fmul v3.4s, v3.4s, v1.4s
 	WORD $0x4ea3d484 // fsub v4.4s, v4.4s, v3.4s
-	FMOVQ 0(R3), F3
+	FMOVQ 0(R1), F3
 	WORD $0x4e23d484 // fadd v4.4s, v4.4s, v3.4s
-	FMOVQ F4, 0(R3)
-	FMOVQ 16(R5), F3
-	FMOVQ 16(R7), F4
-	FMOVQ 16(R7), F5
+	FMOVQ F4, 0(R1)
+	FMOVQ 16(R2), F3
+	FMOVQ 16(R3), F4
+	FMOVQ 16(R3), F5
 	WORD $0x4ea5d445 // fsub v5.4s, v2.4s, v5.4s
 	WORD $0x6e20dc66 // fmul v6.4s, v3.4s, v0.4s
 	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
 	WORD $0x4ea5d4c6 // fsub v6.4s, v6.4s, v5.4s
-	FMOVQ 16(R1), F5
+	FMOVQ 16(R0), F5
 	WORD $0x4e25d4c6 // fadd v6.4s, v6.4s, v5.4s
-	FMOVQ F6, 16(R1)
+	FMOVQ F6, 16(R0)
 	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
 	WORD $0x6e21dc63 // fmul v3.4s, v3.4s, v1.4s
 	WORD $0x4ea3d484 // fsub v4.4s, v4.4s, v3.4s
-	FMOVQ 16(R3), F3
+	FMOVQ 16(R1), F3
 	WORD $0x4e23d484 // fadd v4.4s, v4.4s, v3.4s
-	FMOVQ F4, 16(R3)
-	FMOVQ 32(R5), F3
-	FMOVQ 32(R7), F4
-	FMOVQ 32(R7), F5
+	FMOVQ F4, 16(R1)
+	FMOVQ 32(R2), F3
+	FMOVQ 32(R3), F4
+	FMOVQ 32(R3), F5
 	WORD $0x4ea5d445 // fsub v5.4s, v2.4s, v5.4s
 	WORD $0x6e20dc66 // fmul v6.4s, v3.4s, v0.4s
 	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
 	WORD $0x4ea5d4c6 // fsub v6.4s, v6.4s, v5.4s
-	FMOVQ 32(R1), F5
+	FMOVQ 32(R0), F5
 	WORD $0x4e25d4c6 // fadd v6.4s, v6.4s, v5.4s
-	FMOVQ F6, 32(R1)
+	FMOVQ F6, 32(R0)
 	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
 	WORD $0x6e21dc63 // fmul v3.4s, v3.4s, v1.4s
 	WORD $0x4ea3d484 // fsub v4.4s, v4.4s, v3.4s
-	FMOVQ 32(R3), F3
+	FMOVQ 32(R1), F3
 	WORD $0x4e23d484 // fadd v4.4s, v4.4s, v3.4s
-	FMOVQ F4, 32(R3)
-	FMOVQ 48(R5), F3
-	FMOVQ 48(R7), F4
-	FMOVQ 48(R7), F5
+	FMOVQ F4, 32(R1)
+	FMOVQ 48(R2), F3
+	FMOVQ 48(R3), F4
+	FMOVQ 48(R3), F5
 	WORD $0x4ea5d445 // fsub v5.4s, v2.4s, v5.4s
 	WORD $0x6e20dc66 // fmul v6.4s, v3.4s, v0.4s
 	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
 	WORD $0x4ea5d4c6 // fsub v6.4s, v6.4s, v5.4s
-	FMOVQ 48(R1), F5
+	FMOVQ 48(R0), F5
 	WORD $0x4e25d4c6 // fadd v6.4s, v6.4s, v5.4s
-	FMOVQ F6, 48(R1)
+	FMOVQ F6, 48(R0)
 	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
 	WORD $0x6e21dc63 // fmul v3.4s, v3.4s, v1.4s
 	WORD $0x4ea3d484 // fsub v4.4s, v4.4s, v3.4s
-	FMOVQ 48(R3), F3
+	FMOVQ 48(R1), F3
 	WORD $0x4e23d484 // fadd v4.4s, v4.4s, v3.4s
-	FMOVQ F4, 48(R3)
+	FMOVQ F4, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop
@@ -8260,9 +8169,9 @@ TEXT ·addRotatedIntNEON(SB), NOSPLIT, $0-104
 	MOVD $0xffff, R23
 	VDUP R23, V0.S4
 	MOVD aRe_base+0(FP), R0
-	MOVD aIm_base+24(FP), R2
-	MOVD bRe_base+48(FP), R4
-	MOVD bIm_base+72(FP), R6
+	MOVD aIm_base+24(FP), R1
+	MOVD bRe_base+48(FP), R2
+	MOVD bIm_base+72(FP), R3
 	MOVWU cos+96(FP), R23
 	VDUP R23, V1.S4
 	MOVWU sin+100(FP), R23
@@ -8273,17 +8182,13 @@ TEXT ·addRotatedIntNEON(SB), NOSPLIT, $0-104
 	MOVD ZR, R20
 
 loop:
-	ADD R19<<2, R0, R1
-	ADD R19<<2, R2, R3
-	ADD R19<<2, R4, R5
-	ADD R19<<2, R6, R7
-	FMOVQ 0(R5), F4
+	FMOVQ 0(R2), F4
 	WORD $0x4f300485 // sshr v5.4s, v4.4s, #16
 	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	FMOVQ 0(R7), F6
+	FMOVQ 0(R3), F6
 	WORD $0x4f3004c7 // sshr v7.4s, v6.4s, #16
 	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	FMOVQ 0(R7), F8
+	FMOVQ 0(R3), F8
 	WORD $0x6ea88468 // sub v8.4s, v3.4s, v8.4s
 	WORD $0x4f300509 // sshr v9.4s, v8.4s, #16
 	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
@@ -8296,9 +8201,9 @@ loop:
 	WORD $0x4f300508 // sshr v8.4s, v8.4s, #16
 	WORD $0x4ea88529 // add v9.4s, v9.4s, v8.4s
 	WORD $0x6ea9854a // sub v10.4s, v10.4s, v9.4s
-	FMOVQ 0(R1), F8
+	FMOVQ 0(R0), F8
 	WORD $0x4ea8854a // add v10.4s, v10.4s, v8.4s
-	FMOVQ F10, 0(R1)
+	FMOVQ F10, 0(R0)
 	WORD $0x4ea19ce7 // mul v7.4s, v7.4s, v1.4s
 	WORD $0x4ea19cc6 // mul v6.4s, v6.4s, v1.4s
 	WORD $0x4f3004c6 // sshr v6.4s, v6.4s, #16
@@ -8308,111 +8213,856 @@ loop:
 	WORD $0x4f300484 // sshr v4.4s, v4.4s, #16
 	WORD $0x4ea484a5 // add v5.4s, v5.4s, v4.4s
 	WORD $0x6ea584e7 // sub v7.4s, v7.4s, v5.4s
+	FMOVQ 0(R1), F4
+	WORD $0x4ea484e7 // add v7.4s, v7.4s, v4.4s
+	FMOVQ F7, 0(R1)
+	FMOVQ 16(R2), F4
+	WORD $0x4f300485 // sshr v5.4s, v4.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	FMOVQ 16(R3), F6
+	WORD $0x4f3004c7 // sshr v7.4s, v6.4s, #16
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	FMOVQ 16(R3), F8
+	WORD $0x6ea88468 // sub v8.4s, v3.4s, v8.4s
+	WORD $0x4f300509 // sshr v9.4s, v8.4s, #16
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	WORD $0x4ea19caa // mul v10.4s, v5.4s, v1.4s
+	WORD $0x4ea19c8b // mul v11.4s, v4.4s, v1.4s
+	WORD $0x4f30056b // sshr v11.4s, v11.4s, #16
+	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
+	WORD $0x4ea29d29 // mul v9.4s, v9.4s, v2.4s
+	WORD $0x4ea29d08 // mul v8.4s, v8.4s, v2.4s
+	WORD $0x4f300508 // sshr v8.4s, v8.4s, #16
+	WORD $0x4ea88529 // add v9.4s, v9.4s, v8.4s
+	WORD $0x6ea9854a // sub v10.4s, v10.4s, v9.4s
+	FMOVQ 16(R0), F8
+	WORD $0x4ea8854a // add v10.4s, v10.4s, v8.4s
+	FMOVQ F10, 16(R0)
+	WORD $0x4ea19ce7 // mul v7.4s, v7.4s, v1.4s
+	WORD $0x4ea19cc6 // mul v6.4s, v6.4s, v1.4s
+	WORD $0x4f3004c6 // sshr v6.4s, v6.4s, #16
+	WORD $0x4ea684e7 // add v7.4s, v7.4s, v6.4s
+	WORD $0x4ea29ca5 // mul v5.4s, v5.4s, v2.4s
+	WORD $0x4ea29c84 // mul v4.4s, v4.4s, v2.4s
+	WORD $0x4f300484 // sshr v4.4s, v4.4s, #16
+	WORD $0x4ea484a5 // add v5.4s, v5.4s, v4.4s
+	WORD $0x6ea584e7 // sub v7.4s, v7.4s, v5.4s
+	FMOVQ 16(R1), F4
+	WORD $0x4ea484e7 // add v7.4s, v7.4s, v4.4s
+	FMOVQ F7, 16(R1)
+	FMOVQ 32(R2), F4
+	WORD $0x4f300485 // sshr v5.4s, v4.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	FMOVQ 32(R3), F6
+	WORD $0x4f3004c7 // sshr v7.4s, v6.4s, #16
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	FMOVQ 32(R3), F8
+	WORD $0x6ea88468 // sub v8.4s, v3.4s, v8.4s
+	WORD $0x4f300509 // sshr v9.4s, v8.4s, #16
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	WORD $0x4ea19caa // mul v10.4s, v5.4s, v1.4s
+	WORD $0x4ea19c8b // mul v11.4s, v4.4s, v1.4s
+	WORD $0x4f30056b // sshr v11.4s, v11.4s, #16
+	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
+	WORD $0x4ea29d29 // mul v9.4s, v9.4s, v2.4s
+	WORD $0x4ea29d08 // mul v8.4s, v8.4s, v2.4s
+	WORD $0x4f300508 // sshr v8.4s, v8.4s, #16
+	WORD $0x4ea88529 // add v9.4s, v9.4s, v8.4s
+	WORD $0x6ea9854a // sub v10.4s, v10.4s, v9.4s
+	FMOVQ 32(R0), F8
+	WORD $0x4ea8854a // add v10.4s, v10.4s, v8.4s
+	FMOVQ F10, 32(R0)
+	WORD $0x4ea19ce7 // mul v7.4s, v7.4s, v1.4s
+	WORD $0x4ea19cc6 // mul v6.4s, v6.4s, v1.4s
+	WORD $0x4f3004c6 // sshr v6.4s, v6.4s, #16
+	WORD $0x4ea684e7 // add v7.4s, v7.4s, v6.4s
+	WORD $0x4ea29ca5 // mul v5.4s, v5.4s, v2.4s
+	WORD $0x4ea29c84 // mul v4.4s, v4.4s, v2.4s
+	WORD $0x4f300484 // sshr v4.4s, v4.4s, #16
+	WORD $0x4ea484a5 // add v5.4s, v5.4s, v4.4s
+	WORD $0x6ea584e7 // sub v7.4s, v7.4s, v5.4s
+	FMOVQ 32(R1), F4
+	WORD $0x4ea484e7 // add v7.4s, v7.4s, v4.4s
+	FMOVQ F7, 32(R1)
+	FMOVQ 48(R2), F4
+	WORD $0x4f300485 // sshr v5.4s, v4.4s, #16
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	FMOVQ 48(R3), F6
+	WORD $0x4f3004c7 // sshr v7.4s, v6.4s, #16
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	FMOVQ 48(R3), F8
+	WORD $0x6ea88468 // sub v8.4s, v3.4s, v8.4s
+	WORD $0x4f300509 // sshr v9.4s, v8.4s, #16
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	WORD $0x4ea19caa // mul v10.4s, v5.4s, v1.4s
+	WORD $0x4ea19c8b // mul v11.4s, v4.4s, v1.4s
+	WORD $0x4f30056b // sshr v11.4s, v11.4s, #16
+	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
+	WORD $0x4ea29d29 // mul v9.4s, v9.4s, v2.4s
+	WORD $0x4ea29d08 // mul v8.4s, v8.4s, v2.4s
+	WORD $0x4f300508 // sshr v8.4s, v8.4s, #16
+	WORD $0x4ea88529 // add v9.4s, v9.4s, v8.4s
+	WORD $0x6ea9854a // sub v10.4s, v10.4s, v9.4s
+	FMOVQ 48(R0), F8
+	WORD $0x4ea8854a // add v10.4s, v10.4s, v8.4s
+	FMOVQ F10, 48(R0)
+	WORD $0x4ea19ce7 // mul v7.4s, v7.4s, v1.4s
+	WORD $0x4ea19cc6 // mul v6.4s, v6.4s, v1.4s
+	WORD $0x4f3004c6 // sshr v6.4s, v6.4s, #16
+	WORD $0x4ea684e7 // add v7.4s, v7.4s, v6.4s
+	WORD $0x4ea29ca5 // mul v5.4s, v5.4s, v2.4s
+	WORD $0x4ea29c84 // mul v4.4s, v4.4s, v2.4s
+	WORD $0x4f300484 // sshr v4.4s, v4.4s, #16
+	WORD $0x4ea484a5 // add v5.4s, v5.4s, v4.4s
+	WORD $0x6ea584e7 // sub v7.4s, v7.4s, v5.4s
+	FMOVQ 48(R1), F4
+	WORD $0x4ea484e7 // add v7.4s, v7.4s, v4.4s
+	FMOVQ F7, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	ADD $16, R19
+	CMP R21, R19
+	BLO loop
+	RET
+
+TEXT ·splitInputNEON(SB), NOSPLIT, $0-104
+	MOVD components_len+8(FP), R21
+	MOVD $0x40000000, R23
+	VDUP R23, V0.S4
+	MOVD $0xc0000000, R23
+	VDUP R23, V1.S4
+	MOVD $0x40800000, R23
+	VDUP R23, V2.S4
+	MOVD $0xc0800000, R23
+	VDUP R23, V3.S4
+	MOVD $0xc0a00000, R23
+	VDUP R23, V4.S4
+	MOVD components_base+0(FP), R0
+	MOVD stride+96(FP), R1
+	ADD R1<<2, R0, R2
+	ADD R1<<2, R2, R3
+	ADD R1<<2, R3, R4
+	ADD R1<<2, R4, R5
+	ADD R1<<2, R5, R6
+	MOVD starts_base+72(FP), R7
+	MOVD image_base+24(FP), R8
+	MOVD outside_base+48(FP), R9
+	MOVW 0(R7), R10
+	CMP $0, R10
+	ADD R10<<2, R8, R10
+	CSEL LT, R9, R10, R10
+	MOVW 4(R7), R11
+	CMP $0, R11
+	ADD R11<<2, R8, R11
+	CSEL LT, R9, R11, R11
+	MOVW 8(R7), R12
+	CMP $0, R12
+	ADD R12<<2, R8, R12
+	CSEL LT, R9, R12, R12
+	MOVW 12(R7), R13
+	CMP $0, R13
+	ADD R13<<2, R8, R13
+	CSEL LT, R9, R13, R13
+	MOVW 16(R7), R14
+	CMP $0, R14
+	ADD R14<<2, R8, R14
+	CSEL LT, R9, R14, R14
+	MOVW 20(R7), R15
+	CMP $0, R15
+	ADD R15<<2, R8, R15
+	CSEL LT, R9, R15, R15
+	MOVD ZR, R19
+	MOVD ZR, R20
+
+loop:
+	FMOVQ 0(R10), F5
+	FMOVQ 0(R11), F6
+	FMOVQ 0(R12), F7
+	FMOVQ 0(R13), F8
+	FMOVQ 0(R14), F9
+	FMOVQ 0(R15), F10
+	VMOV V9.B16, V11.B16
+	WORD $0x4e27cc8b // fmla v11.4s, v4.4s, v7.4s
+	WORD $0x4e25cc4b // fmla v11.4s, v2.4s, v5.4s
+	FMOVQ F11, 0(R0)
+	VMOV V9.B16, V5.B16
+	WORD $0x4e27cc65 // fmla v5.4s, v3.4s, v7.4s
+	VMOV V8.B16, V11.B16
+	WORD $0x4e26cc6b // fmla v11.4s, v3.4s, v6.4s
+	WORD $0x4e2bd4ac // fadd v12.4s, v5.4s, v11.4s
+	FMOVQ F12, 0(R2)
+	WORD $0x4eabd4a5 // fsub v5.4s, v5.4s, v11.4s
+	FMOVQ F5, 0(R3)
+	WORD $0x4ea7d529 // fsub v9.4s, v9.4s, v7.4s
+	WORD $0x4ea6d505 // fsub v5.4s, v8.4s, v6.4s
+	VMOV V9.B16, V7.B16
+	WORD $0x4e25cc07 // fmla v7.4s, v0.4s, v5.4s
+	FMOVQ F7, 0(R4)
+	WORD $0x4e25cc29 // fmla v9.4s, v1.4s, v5.4s
+	FMOVQ F9, 0(R5)
+	WORD $0x4e28cc8a // fmla v10.4s, v4.4s, v8.4s
+	WORD $0x4e26cc4a // fmla v10.4s, v2.4s, v6.4s
+	FMOVQ F10, 0(R6)
+	FMOVQ 16(R10), F5
+	FMOVQ 16(R11), F6
+	FMOVQ 16(R12), F7
+	FMOVQ 16(R13), F8
+	FMOVQ 16(R14), F9
+	FMOVQ 16(R15), F10
+	VMOV V9.B16, V11.B16
+	WORD $0x4e27cc8b // fmla v11.4s, v4.4s, v7.4s
+	WORD $0x4e25cc4b // fmla v11.4s, v2.4s, v5.4s
+	FMOVQ F11, 16(R0)
+	VMOV V9.B16, V5.B16
+	WORD $0x4e27cc65 // fmla v5.4s, v3.4s, v7.4s
+	VMOV V8.B16, V11.B16
+	WORD $0x4e26cc6b // fmla v11.4s, v3.4s, v6.4s
+	WORD $0x4e2bd4ac // fadd v12.4s, v5.4s, v11.4s
+	FMOVQ F12, 16(R2)
+	WORD $0x4eabd4a5 // fsub v5.4s, v5.4s, v11.4s
+	FMOVQ F5, 16(R3)
+	WORD $0x4ea7d529 // fsub v9.4s, v9.4s, v7.4s
+	WORD $0x4ea6d505 // fsub v5.4s, v8.4s, v6.4s
+	VMOV V9.B16, V7.B16
+	WORD $0x4e25cc07 // fmla v7.4s, v0.4s, v5.4s
+	FMOVQ F7, 16(R4)
+	WORD $0x4e25cc29 // fmla v9.4s, v1.4s, v5.4s
+	FMOVQ F9, 16(R5)
+	WORD $0x4e28cc8a // fmla v10.4s, v4.4s, v8.4s
+	WORD $0x4e26cc4a // fmla v10.4s, v2.4s, v6.4s
+	FMOVQ F10, 16(R6)
+	FMOVQ 32(R10), F5
+	FMOVQ 32(R11), F6
+	FMOVQ 32(R12), F7
+	FMOVQ 32(R13), F8
+	FMOVQ 32(R14), F9
+	FMOVQ 32(R15), F10
+	VMOV V9.B16, V11.B16
+	WORD $0x4e27cc8b // fmla v11.4s, v4.4s, v7.4s
+	WORD $0x4e25cc4b // fmla v11.4s, v2.4s, v5.4s
+	FMOVQ F11, 32(R0)
+	VMOV V9.B16, V5.B16
+	WORD $0x4e27cc65 // fmla v5.4s, v3.4s, v7.4s
+	VMOV V8.B16, V11.B16
+	WORD $0x4e26cc6b // fmla v11.4s, v3.4s, v6.4s
+	WORD $0x4e2bd4ac // fadd v12.4s, v5.4s, v11.4s
+	FMOVQ F12, 32(R2)
+	WORD $0x4eabd4a5 // fsub v5.4s, v5.4s, v11.4s
+	FMOVQ F5, 32(R3)
+	WORD $0x4ea7d529 // fsub v9.4s, v9.4s, v7.4s
+	WORD $0x4ea6d505 // fsub v5.4s, v8.4s, v6.4s
+	VMOV V9.B16, V7.B16
+	WORD $0x4e25cc07 // fmla v7.4s, v0.4s, v5.4s
+	FMOVQ F7, 32(R4)
+	WORD $0x4e25cc29 // fmla v9.4s, v1.4s, v5.4s
+	FMOVQ F9, 32(R5)
+	WORD $0x4e28cc8a // fmla v10.4s, v4.4s, v8.4s
+	WORD $0x4e26cc4a // fmla v10.4s, v2.4s, v6.4s
+	FMOVQ F10, 32(R6)
+	FMOVQ 48(R10), F5
+	FMOVQ 48(R11), F6
+	FMOVQ 48(R12), F7
+	FMOVQ 48(R13), F8
+	FMOVQ 48(R14), F9
+	FMOVQ 48(R15), F10
+	VMOV V9.B16, V11.B16
+	WORD $0x4e27cc8b // fmla v11.4s, v4.4s, v7.4s
+	WORD $0x4e25cc4b // fmla v11.4s, v2.4s, v5.4s
+	FMOVQ F11, 48(R0)
+	VMOV V9.B16, V5.B16
+	WORD $0x4e27cc65 // fmla v5.4s, v3.4s, v7.4s
+	VMOV V8.B16, V11.B16
+	WORD $0x4e26cc6b // fmla v11.4s, v3.4s, v6.4s
+	WORD $0x4e2bd4ac // fadd v12.4s, v5.4s, v11.4s
+	FMOVQ F12, 48(R2)
+	WORD $0x4eabd4a5 // fsub v5.4s, v5.4s, v11.4s
+	FMOVQ F5, 48(R3)
+	WORD $0x4ea7d529 // fsub v9.4s, v9.4s, v7.4s
+	WORD $0x4ea6d505 // fsub v5.4s, v8.4s, v6.4s
+	VMOV V9.B16, V7.B16
+	WORD $0x4e25cc07 // fmla v7.4s, v0.4s, v5.4s
+	FMOVQ F7, 48(R4)
+	WORD $0x4e25cc29 // fmla v9.4s, v1.4s, v5.4s
+	FMOVQ F9, 48(R5)
+	WORD $0x4e28cc8a // fmla v10.4s, v4.4s, v8.4s
+	WORD $0x4e26cc4a // fmla v10.4s, v2.4s, v6.4s
+	FMOVQ F10, 48(R6)
+	ADD $64, R0
+	ADD $64, R2
+	ADD $64, R3
+	ADD $64, R4
+	ADD $64, R5
+	ADD $64, R6
+	ADD $64, R10
+	ADD $64, R11
+	ADD $64, R12
+	ADD $64, R13
+	ADD $64, R14
+	ADD $64, R15
+	ADD $16, R19
+	CMP R21, R19
+	BLO loop
+	RET
+
+TEXT ·splitResultNEON(SB), NOSPLIT, $0-104
+	MOVD components_len+8(FP), R21
+	MOVD $0x3e800000, R23
+	VDUP R23, V0.S4
+	MOVD $0x40800000, R23
+	VDUP R23, V1.S4
+	MOVD $0xbe2aaaab, R23
+	VDUP R23, V2.S4
+	MOVD $0x3daaaaab, R23
+	VDUP R23, V3.S4
+	MOVD $0x3d2aaaab, R23
+	VDUP R23, V4.S4
+	MOVD components_base+0(FP), R0
+	MOVD stride+96(FP), R1
+	ADD R1<<2, R0, R2
+	ADD R1<<2, R2, R3
+	ADD R1<<2, R3, R4
+	ADD R1<<2, R4, R5
+	ADD R1<<2, R5, R6
+	MOVD starts_base+72(FP), R7
+	MOVD image_base+24(FP), R8
+	MOVD outside_base+48(FP), R9
+	MOVW 0(R7), R10
+	CMP $0, R10
+	ADD R10<<2, R8, R10
+	CSEL LT, R9, R10, R10
+	MOVW 4(R7), R11
+	CMP $0, R11
+	ADD R11<<2, R8, R11
+	CSEL LT, R9, R11, R11
+	MOVW 8(R7), R12
+	CMP $0, R12
+	ADD R12<<2, R8, R12
+	CSEL LT, R9, R12, R12
+	MOVW 12(R7), R13
+	CMP $0, R13
+	ADD R13<<2, R8, R13
+	CSEL LT, R9, R13, R13
+	MOVD ZR, R19
+	MOVD ZR, R20
+
+loop:
+	FMOVQ 0(R10), F5
+	FMOVQ 0(R11), F6
+	FMOVQ 0(R12), F7
+	FMOVQ 0(R13), F8
+	WORD $0x6e25dc09 // fmul v9.4s, v0.4s, v5.4s
+	FMOVQ F9, 0(R0)
+	WORD $0x4e27d4a9 // fadd v9.4s, v5.4s, v7.4s
+	WORD $0x4e28d4ca // fadd v10.4s, v6.4s, v8.4s
+	WORD $0x6e29dc49 // fmul v9.4s, v2.4s, v9.4s
+	WORD $0x6e2adc4a // fmul v10.4s, v2.4s, v10.4s
+	WORD $0x4e2ad52b // fadd v11.4s, v9.4s, v10.4s
+	FMOVQ F11, 0(R2)
+	WORD $0x4eaad529 // fsub v9.4s, v9.4s, v10.4s
+	FMOVQ F9, 0(R3)
+	WORD $0x4e27cc25 // fmla v5.4s, v1.4s, v7.4s
+	WORD $0x4e28cc26 // fmla v6.4s, v1.4s, v8.4s
+	WORD $0x6e25dc85 // fmul v5.4s, v4.4s, v5.4s
+	WORD $0x6e26dc66 // fmul v6.4s, v3.4s, v6.4s
+	WORD $0x4e26d4a7 // fadd v7.4s, v5.4s, v6.4s
+	FMOVQ F7, 0(R4)
+	WORD $0x4ea6d4a5 // fsub v5.4s, v5.4s, v6.4s
+	FMOVQ F5, 0(R5)
+	FMOVQ F8, 0(R6)
+	FMOVQ 16(R10), F5
+	FMOVQ 16(R11), F6
+	FMOVQ 16(R12), F7
+	FMOVQ 16(R13), F8
+	WORD $0x6e25dc09 // fmul v9.4s, v0.4s, v5.4s
+	FMOVQ F9, 16(R0)
+	WORD $0x4e27d4a9 // fadd v9.4s, v5.4s, v7.4s
+	WORD $0x4e28d4ca // fadd v10.4s, v6.4s, v8.4s
+	WORD $0x6e29dc49 // fmul v9.4s, v2.4s, v9.4s
+	WORD $0x6e2adc4a // fmul v10.4s, v2.4s, v10.4s
+	WORD $0x4e2ad52b // fadd v11.4s, v9.4s, v10.4s
+	FMOVQ F11, 16(R2)
+	WORD $0x4eaad529 // fsub v9.4s, v9.4s, v10.4s
+	FMOVQ F9, 16(R3)
+	WORD $0x4e27cc25 // fmla v5.4s, v1.4s, v7.4s
+	WORD $0x4e28cc26 // fmla v6.4s, v1.4s, v8.4s
+	WORD $0x6e25dc85 // fmul v5.4s, v4.4s, v5.4s
+	WORD $0x6e26dc66 // fmul v6.4s, v3.4s, v6.4s
+	WORD $0x4e26d4a7 // fadd v7.4s, v5.4s, v6.4s
+	FMOVQ F7, 16(R4)
+	WORD $0x4ea6d4a5 // fsub v5.4s, v5.4s, v6.4s
+	FMOVQ F5, 16(R5)
+	FMOVQ F8, 16(R6)
+	FMOVQ 32(R10), F5
+	FMOVQ 32(R11), F6
+	FMOVQ 32(R12), F7
+	FMOVQ 32(R13), F8
+	WORD $0x6e25dc09 // fmul v9.4s, v0.4s, v5.4s
+	FMOVQ F9, 32(R0)
+	WORD $0x4e27d4a9 // fadd v9.4s, v5.4s, v7.4s
+	WORD $0x4e28d4ca // fadd v10.4s, v6.4s, v8.4s
+	WORD $0x6e29dc49 // fmul v9.4s, v2.4s, v9.4s
+	WORD $0x6e2adc4a // fmul v10.4s, v2.4s, v10.4s
+	WORD $0x4e2ad52b // fadd v11.4s, v9.4s, v10.4s
+	FMOVQ F11, 32(R2)
+	WORD $0x4eaad529 // fsub v9.4s, v9.4s, v10.4s
+	FMOVQ F9, 32(R3)
+	WORD $0x4e27cc25 // fmla v5.4s, v1.4s, v7.4s
+	WORD $0x4e28cc26 // fmla v6.4s, v1.4s, v8.4s
+	WORD $0x6e25dc85 // fmul v5.4s, v4.4s, v5.4s
+	WORD $0x6e26dc66 // fmul v6.4s, v3.4s, v6.4s
+	WORD $0x4e26d4a7 // fadd v7.4s, v5.4s, v6.4s
+	FMOVQ F7, 32(R4)
+	WORD $0x4ea6d4a5 // fsub v5.4s, v5.4s, v6.4s
+	FMOVQ F5, 32(R5)
+	FMOVQ F8, 32(R6)
+	FMOVQ 48(R10), F5
+	FMOVQ 48(R11), F6
+	FMOVQ 48(R12), F7
+	FMOVQ 48(R13), F8
+	WORD $0x6e25dc09 // fmul v9.4s, v0.4s, v5.4s
+	FMOVQ F9, 48(R0)
+	WORD $0x4e27d4a9 // fadd v9.4s, v5.4s, v7.4s
+	WORD $0x4e28d4ca // fadd v10.4s, v6.4s, v8.4s
+	WORD $0x6e29dc49 // fmul v9.4s, v2.4s, v9.4s
+	WORD $0x6e2adc4a // fmul v10.4s, v2.4s, v10.4s
+	WORD $0x4e2ad52b // fadd v11.4s, v9.4s, v10.4s
+	FMOVQ F11, 48(R2)
+	WORD $0x4eaad529 // fsub v9.4s, v9.4s, v10.4s
+	FMOVQ F9, 48(R3)
+	WORD $0x4e27cc25 // fmla v5.4s, v1.4s, v7.4s
+	WORD $0x4e28cc26 // fmla v6.4s, v1.4s, v8.4s
+	WORD $0x6e25dc85 // fmul v5.4s, v4.4s, v5.4s
+	WORD $0x6e26dc66 // fmul v6.4s, v3.4s, v6.4s
+	WORD $0x4e26d4a7 // fadd v7.4s, v5.4s, v6.4s
+	FMOVQ F7, 48(R4)
+	WORD $0x4ea6d4a5 // fsub v5.4s, v5.4s, v6.4s
+	FMOVQ F5, 48(R5)
+	FMOVQ F8, 48(R6)
+	ADD $64, R0
+	ADD $64, R2
+	ADD $64, R3
+	ADD $64, R4
+	ADD $64, R5
+	ADD $64, R6
+	ADD $64, R10
+	ADD $64, R11
+	ADD $64, R12
+	ADD $64, R13
+	ADD $16, R19
+	CMP R21, R19
+	BLO loop
+	RET
+
+TEXT ·joinKernelNEON(SB), NOSPLIT, $0-104
+	MOVD components_len+8(FP), R21
+	MOVD $0x40000000, R23
+	VDUP R23, V0.S4
+	MOVD $0x40800000, R23
+	VDUP R23, V1.S4
+	MOVD components_base+0(FP), R0
+	MOVD stride+96(FP), R1
+	ADD R1<<2, R0, R2
+	ADD R1<<2, R2, R3
+	ADD R1<<2, R3, R4
+	ADD R1<<2, R4, R5
+	ADD R1<<2, R5, R6
+	MOVD starts_base+72(FP), R7
+	MOVD image_base+24(FP), R8
+	MOVD outside_base+48(FP), R9
+	MOVW 0(R7), R10
+	CMP $0, R10
+	ADD R10<<2, R8, R10
+	CSEL LT, R9, R10, R10
+	MOVW 4(R7), R11
+	CMP $0, R11
+	ADD R11<<2, R8, R11
+	CSEL LT, R9, R11, R11
+	MOVW 8(R7), R12
+	CMP $0, R12
+	ADD R12<<2, R8, R12
+	CSEL LT, R9, R12, R12
+	MOVD ZR, R19
+	MOVD ZR, R20
+
+loop:
+	FMOVQ 0(R0), F2
+	FMOVQ 0(R2), F3
 	FMOVQ 0(R3), F4
-	WORD $0x4ea484e7 // add v7.4s, v7.4s, v4.4s
-	FMOVQ F7, 0(R3)
-	FMOVQ 16(R5), F4
-	WORD $0x4f300485 // sshr v5.4s, v4.4s, #16
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	FMOVQ 16(R7), F6
-	WORD $0x4f3004c7 // sshr v7.4s, v6.4s, #16
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	FMOVQ 16(R7), F8
-	WORD $0x6ea88468 // sub v8.4s, v3.4s, v8.4s
-	WORD $0x4f300509 // sshr v9.4s, v8.4s, #16
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x4ea19caa // mul v10.4s, v5.4s, v1.4s
-	WORD $0x4ea19c8b // mul v11.4s, v4.4s, v1.4s
-	WORD $0x4f30056b // sshr v11.4s, v11.4s, #16
-	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
-	WORD $0x4ea29d29 // mul v9.4s, v9.4s, v2.4s
-	WORD $0x4ea29d08 // mul v8.4s, v8.4s, v2.4s
-	WORD $0x4f300508 // sshr v8.4s, v8.4s, #16
-	WORD $0x4ea88529 // add v9.4s, v9.4s, v8.4s
-	WORD $0x6ea9854a // sub v10.4s, v10.4s, v9.4s
-	FMOVQ 16(R1), F8
-	WORD $0x4ea8854a // add v10.4s, v10.4s, v8.4s
-	FMOVQ F10, 16(R1)
-	WORD $0x4ea19ce7 // mul v7.4s, v7.4s, v1.4s
-	WORD $0x4ea19cc6 // mul v6.4s, v6.4s, v1.4s
-	WORD $0x4f3004c6 // sshr v6.4s, v6.4s, #16
-	WORD $0x4ea684e7 // add v7.4s, v7.4s, v6.4s
-	WORD $0x4ea29ca5 // mul v5.4s, v5.4s, v2.4s
-	WORD $0x4ea29c84 // mul v4.4s, v4.4s, v2.4s
-	WORD $0x4f300484 // sshr v4.4s, v4.4s, #16
-	WORD $0x4ea484a5 // add v5.4s, v5.4s, v4.4s
-	WORD $0x6ea584e7 // sub v7.4s, v7.4s, v5.4s
+	FMOVQ 0(R4), F5
+	FMOVQ 0(R5), F6
+	FMOVQ 0(R6), F7
+	WORD $0x4e24d468 // fadd v8.4s, v3.4s, v4.4s
+	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	WORD $0x4e26d4a4 // fadd v4.4s, v5.4s, v6.4s
+	WORD $0x4ea6d4a5 // fsub v5.4s, v5.4s, v6.4s
+	WORD $0x4e24d506 // fadd v6.4s, v8.4s, v4.4s
+	WORD $0x4e22d4c6 // fadd v6.4s, v6.4s, v2.4s
+	WORD $0x4e25cc03 // fmla v3.4s, v0.4s, v5.4s
+	WORD $0x4e24cc28 // fmla v8.4s, v1.4s, v4.4s
+	WORD $0x4e27d508 // fadd v8.4s, v8.4s, v7.4s
+	FMOVQ F6, 0(R10)
+	FMOVQ F3, 0(R11)
+	FMOVQ F8, 0(R12)
+	FMOVQ 16(R0), F2
+	FMOVQ 16(R2), F3
 	FMOVQ 16(R3), F4
-	WORD $0x4ea484e7 // add v7.4s, v7.4s, v4.4s
-	FMOVQ F7, 16(R3)
-	FMOVQ 32(R5), F4
-	WORD $0x4f300485 // sshr v5.4s, v4.4s, #16
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	FMOVQ 32(R7), F6
-	WORD $0x4f3004c7 // sshr v7.4s, v6.4s, #16
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	FMOVQ 32(R7), F8
-	WORD $0x6ea88468 // sub v8.4s, v3.4s, v8.4s
-	WORD $0x4f300509 // sshr v9.4s, v8.4s, #16
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x4ea19caa // mul v10.4s, v5.4s, v1.4s
-	WORD $0x4ea19c8b // mul v11.4s, v4.4s, v1.4s
-	WORD $0x4f30056b // sshr v11.4s, v11.4s, #16
-	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
-	WORD $0x4ea29d29 // mul v9.4s, v9.4s, v2.4s
-	WORD $0x4ea29d08 // mul v8.4s, v8.4s, v2.4s
-	WORD $0x4f300508 // sshr v8.4s, v8.4s, #16
-	WORD $0x4ea88529 // add v9.4s, v9.4s, v8.4s
-	WORD $0x6ea9854a // sub v10.4s, v10.4s, v9.4s
-	FMOVQ 32(R1), F8
-	WORD $0x4ea8854a // add v10.4s, v10.4s, v8.4s
-	FMOVQ F10, 32(R1)
-	WORD $0x4ea19ce7 // mul v7.4s, v7.4s, v1.4s
-	WORD $0x4ea19cc6 // mul v6.4s, v6.4s, v1.4s
-	WORD $0x4f3004c6 // sshr v6.4s, v6.4s, #16
-	WORD $0x4ea684e7 // add v7.4s, v7.4s, v6.4s
-	WORD $0x4ea29ca5 // mul v5.4s, v5.4s, v2.4s
-	WORD $0x4ea29c84 // mul v4.4s, v4.4s, v2.4s
-	WORD $0x4f300484 // sshr v4.4s, v4.4s, #16
-	WORD $0x4ea484a5 // add v5.4s, v5.4s, v4.4s
-	WORD $0x6ea584e7 // sub v7.4s, v7.4s, v5.4s
+	FMOVQ 16(R4), F5
+	FMOVQ 16(R5), F6
+	FMOVQ 16(R6), F7
+	WORD $0x4e24d468 // fadd v8.4s, v3.4s, v4.4s
+	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	WORD $0x4e26d4a4 // fadd v4.4s, v5.4s, v6.4s
+	WORD $0x4ea6d4a5 // fsub v5.4s, v5.4s, v6.4s
+	WORD $0x4e24d506 // fadd v6.4s, v8.4s, v4.4s
+	WORD $0x4e22d4c6 // fadd v6.4s, v6.4s, v2.4s
+	WORD $0x4e25cc03 // fmla v3.4s, v0.4s, v5.4s
+	WORD $0x4e24cc28 // fmla v8.4s, v1.4s, v4.4s
+	WORD $0x4e27d508 // fadd v8.4s, v8.4s, v7.4s
+	FMOVQ F6, 16(R10)
+	FMOVQ F3, 16(R11)
+	FMOVQ F8, 16(R12)
+	FMOVQ 32(R0), F2
+	FMOVQ 32(R2), F3
 	FMOVQ 32(R3), F4
-	WORD $0x4ea484e7 // add v7.4s, v7.4s, v4.4s
-	FMOVQ F7, 32(R3)
-	FMOVQ 48(R5), F4
-	WORD $0x4f300485 // sshr v5.4s, v4.4s, #16
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	FMOVQ 48(R7), F6
-	WORD $0x4f3004c7 // sshr v7.4s, v6.4s, #16
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	FMOVQ 48(R7), F8
-	WORD $0x6ea88468 // sub v8.4s, v3.4s, v8.4s
-	WORD $0x4f300509 // sshr v9.4s, v8.4s, #16
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x4ea19caa // mul v10.4s, v5.4s, v1.4s
-	WORD $0x4ea19c8b // mul v11.4s, v4.4s, v1.4s
-	WORD $0x4f30056b // sshr v11.4s, v11.4s, #16
-	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
-	WORD $0x4ea29d29 // mul v9.4s, v9.4s, v2.4s
-	WORD $0x4ea29d08 // mul v8.4s, v8.4s, v2.4s
-	WORD $0x4f300508 // sshr v8.4s, v8.4s, #16
-	WORD $0x4ea88529 // add v9.4s, v9.4s, v8.4s
-	WORD $0x6ea9854a // sub v10.4s, v10.4s, v9.4s
-	FMOVQ 48(R1), F8
-	WORD $0x4ea8854a // add v10.4s, v10.4s, v8.4s
-	FMOVQ F10, 48(R1)
-	WORD $0x4ea19ce7 // mul v7.4s, v7.4s, v1.4s
-	WORD $0x4ea19cc6 // mul v6.4s, v6.4s, v1.4s
-	WORD $0x4f3004c6 // sshr v6.4s, v6.4s, #16
-	WORD $0x4ea684e7 // add v7.4s, v7.4s, v6.4s
-	WORD $0x4ea29ca5 // mul v5.4s, v5.4s, v2.4s
-	WORD $0x4ea29c84 // mul v4.4s, v4.4s, v2.4s
-	WORD $0x4f300484 // sshr v4.4s, v4.4s, #16
-	WORD $0x4ea484a5 // add v5.4s, v5.4s, v4.4s
-	WORD $0x6ea584e7 // sub v7.4s, v7.4s, v5.4s
+	FMOVQ 32(R4), F5
+	FMOVQ 32(R5), F6
+	FMOVQ 32(R6), F7
+	WORD $0x4e24d468 // fadd v8.4s, v3.4s, v4.4s
+	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	WORD $0x4e26d4a4 // fadd v4.4s, v5.4s, v6.4s
+	WORD $0x4ea6d4a5 // fsub v5.4s, v5.4s, v6.4s
+	WORD $0x4e24d506 // fadd v6.4s, v8.4s, v4.4s
+	WORD $0x4e22d4c6 // fadd v6.4s, v6.4s, v2.4s
+	WORD $0x4e25cc03 // fmla v3.4s, v0.4s, v5.4s
+	WORD $0x4e24cc28 // fmla v8.4s, v1.4s, v4.4s
+	WORD $0x4e27d508 // fadd v8.4s, v8.4s, v7.4s
+	FMOVQ F6, 32(R10)
+	FMOVQ F3, 32(R11)
+	FMOVQ F8, 32(R12)
+	FMOVQ 48(R0), F2
+	FMOVQ 48(R2), F3
 	FMOVQ 48(R3), F4
-	WORD $0x4ea484e7 // add v7.4s, v7.4s, v4.4s
-	FMOVQ F7, 48(R3)
+	FMOVQ 48(R4), F5
+	FMOVQ 48(R5), F6
+	FMOVQ 48(R6), F7
+	WORD $0x4e24d468 // fadd v8.4s, v3.4s, v4.4s
+	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	WORD $0x4e26d4a4 // fadd v4.4s, v5.4s, v6.4s
+	WORD $0x4ea6d4a5 // fsub v5.4s, v5.4s, v6.4s
+	WORD $0x4e24d506 // fadd v6.4s, v8.4s, v4.4s
+	WORD $0x4e22d4c6 // fadd v6.4s, v6.4s, v2.4s
+	WORD $0x4e25cc03 // fmla v3.4s, v0.4s, v5.4s
+	WORD $0x4e24cc28 // fmla v8.4s, v1.4s, v4.4s
+	WORD $0x4e27d508 // fadd v8.4s, v8.4s, v7.4s
+	FMOVQ F6, 48(R10)
+	FMOVQ F3, 48(R11)
+	FMOVQ F8, 48(R12)
+	ADD $64, R0
+	ADD $64, R2
+	ADD $64, R3
+	ADD $64, R4
+	ADD $64, R5
+	ADD $64, R6
+	ADD $64, R10
+	ADD $64, R11
+	ADD $64, R12
+	ADD $16, R19
+	CMP R21, R19
+	BLO loop
+	RET
+
+TEXT ·addKernelNEON(SB), NOSPLIT, $0-104
+	MOVD components_len+8(FP), R21
+	MOVD $0x40000000, R23
+	VDUP R23, V0.S4
+	MOVD $0x40800000, R23
+	VDUP R23, V1.S4
+	MOVD components_base+0(FP), R0
+	MOVD stride+96(FP), R1
+	ADD R1<<2, R0, R2
+	ADD R1<<2, R2, R3
+	ADD R1<<2, R3, R4
+	ADD R1<<2, R4, R5
+	ADD R1<<2, R5, R6
+	MOVD starts_base+72(FP), R7
+	MOVD image_base+24(FP), R8
+	MOVD outside_base+48(FP), R9
+	MOVW 0(R7), R10
+	CMP $0, R10
+	ADD R10<<2, R8, R10
+	CSEL LT, R9, R10, R10
+	MOVW 4(R7), R11
+	CMP $0, R11
+	ADD R11<<2, R8, R11
+	CSEL LT, R9, R11, R11
+	MOVW 8(R7), R12
+	CMP $0, R12
+	ADD R12<<2, R8, R12
+	CSEL LT, R9, R12, R12
+	MOVD ZR, R19
+	MOVD ZR, R20
+
+loop:
+	FMOVQ 0(R0), F2
+	FMOVQ 0(R2), F3
+	FMOVQ 0(R3), F4
+	FMOVQ 0(R4), F5
+	FMOVQ 0(R5), F6
+	FMOVQ 0(R6), F7
+	WORD $0x4e24d468 // fadd v8.4s, v3.4s, v4.4s
+	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	WORD $0x4e26d4a4 // fadd v4.4s, v5.4s, v6.4s
+	WORD $0x4ea6d4a5 // fsub v5.4s, v5.4s, v6.4s
+	WORD $0x4e24d506 // fadd v6.4s, v8.4s, v4.4s
+	WORD $0x4e22d4c6 // fadd v6.4s, v6.4s, v2.4s
+	WORD $0x4e25cc03 // fmla v3.4s, v0.4s, v5.4s
+	WORD $0x4e24cc28 // fmla v8.4s, v1.4s, v4.4s
+	WORD $0x4e27d508 // fadd v8.4s, v8.4s, v7.4s
+	FMOVQ 0(R10), F2
+	WORD $0x4e22d4c6 // fadd v6.4s, v6.4s, v2.4s
+	FMOVQ F6, 0(R10)
+	FMOVQ 0(R11), F2
+	WORD $0x4e22d463 // fadd v3.4s, v3.4s, v2.4s
+	FMOVQ F3, 0(R11)
+	FMOVQ 0(R12), F2
+	WORD $0x4e22d508 // fadd v8.4s, v8.4s, v2.4s
+	FMOVQ F8, 0(R12)
+	FMOVQ 16(R0), F2
+	FMOVQ 16(R2), F3
+	FMOVQ 16(R3), F4
+	FMOVQ 16(R4), F5
+	FMOVQ 16(R5), F6
+	FMOVQ 16(R6), F7
+	WORD $0x4e24d468 // fadd v8.4s, v3.4s, v4.4s
+	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	WORD $0x4e26d4a4 // fadd v4.4s, v5.4s, v6.4s
+	WORD $0x4ea6d4a5 // fsub v5.4s, v5.4s, v6.4s
+	WORD $0x4e24d506 // fadd v6.4s, v8.4s, v4.4s
+	WORD $0x4e22d4c6 // fadd v6.4s, v6.4s, v2.4s
+	WORD $0x4e25cc03 // fmla v3.4s, v0.4s, v5.4s
+	WORD $0x4e24cc28 // fmla v8.4s, v1.4s, v4.4s
+	WORD $0x4e27d508 // fadd v8.4s, v8.4s, v7.4s
+	FMOVQ 16(R10), F2
+	WORD $0x4e22d4c6 // fadd v6.4s, v6.4s, v2.4s
+	FMOVQ F6, 16(R10)
+	FMOVQ 16(R11), F2
+	WORD $0x4e22d463 // fadd v3.4s, v3.4s, v2.4s
+	FMOVQ F3, 16(R11)
+	FMOVQ 16(R12), F2
+	WORD $0x4e22d508 // fadd v8.4s, v8.4s, v2.4s
+	FMOVQ F8, 16(R12)
+	FMOVQ 32(R0), F2
+	FMOVQ 32(R2), F3
+	FMOVQ 32(R3), F4
+	FMOVQ 32(R4), F5
+	FMOVQ 32(R5), F6
+	FMOVQ 32(R6), F7
+	WORD $0x4e24d468 // fadd v8.4s, v3.4s, v4.4s
+	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	WORD $0x4e26d4a4 // fadd v4.4s, v5.4s, v6.4s
+	WORD $0x4ea6d4a5 // fsub v5.4s, v5.4s, v6.4s
+	WORD $0x4e24d506 // fadd v6.4s, v8.4s, v4.4s
+	WORD $0x4e22d4c6 // fadd v6.4s, v6.4s, v2.4s
+	WORD $0x4e25cc03 // fmla v3.4s, v0.4s, v5.4s
+	WORD $0x4e24cc28 // fmla v8.4s, v1.4s, v4.4s
+	WORD $0x4e27d508 // fadd v8.4s, v8.4s, v7.4s
+	FMOVQ 32(R10), F2
+	WORD $0x4e22d4c6 // fadd v6.4s, v6.4s, v2.4s
+	FMOVQ F6, 32(R10)
+	FMOVQ 32(R11), F2
+	WORD $0x4e22d463 // fadd v3.4s, v3.4s, v2.4s
+	FMOVQ F3, 32(R11)
+	FMOVQ 32(R12), F2
+	WORD $0x4e22d508 // fadd v8.4s, v8.4s, v2.4s
+	FMOVQ F8, 32(R12)
+	FMOVQ 48(R0), F2
+	FMOVQ 48(R2), F3
+	FMOVQ 48(R3), F4
+	FMOVQ 48(R4), F5
+	FMOVQ 48(R5), F6
+	FMOVQ 48(R6), F7
+	WORD $0x4e24d468 // fadd v8.4s, v3.4s, v4.4s
+	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	WORD $0x4e26d4a4 // fadd v4.4s, v5.4s, v6.4s
+	WORD $0x4ea6d4a5 // fsub v5.4s, v5.4s, v6.4s
+	WORD $0x4e24d506 // fadd v6.4s, v8.4s, v4.4s
+	WORD $0x4e22d4c6 // fadd v6.4s, v6.4s, v2.4s
+	WORD $0x4e25cc03 // fmla v3.4s, v0.4s, v5.4s
+	WORD $0x4e24cc28 // fmla v8.4s, v1.4s, v4.4s
+	WORD $0x4e27d508 // fadd v8.4s, v8.4s, v7.4s
+	FMOVQ 48(R10), F2
+	WORD $0x4e22d4c6 // fadd v6.4s, v6.4s, v2.4s
+	FMOVQ F6, 48(R10)
+	FMOVQ 48(R11), F2
+	WORD $0x4e22d463 // fadd v3.4s, v3.4s, v2.4s
+	FMOVQ F3, 48(R11)
+	FMOVQ 48(R12), F2
+	WORD $0x4e22d508 // fadd v8.4s, v8.4s, v2.4s
+	FMOVQ F8, 48(R12)
+	ADD $64, R0
+	ADD $64, R2
+	ADD $64, R3
+	ADD $64, R4
+	ADD $64, R5
+	ADD $64, R6
+	ADD $64, R10
+	ADD $64, R11
+	ADD $64, R12
+	ADD $16, R19
+	CMP R21, R19
+	BLO loop
+	RET
+
+TEXT ·joinResultNEON(SB), NOSPLIT, $0-104
+	MOVD components_len+8(FP), R21
+	MOVD $0x3e800000, R23
+	VDUP R23, V0.S4
+	MOVD $0x40800000, R23
+	VDUP R23, V1.S4
+	MOVD $0xbe2aaaab, R23
+	VDUP R23, V2.S4
+	MOVD $0x3daaaaab, R23
+	VDUP R23, V3.S4
+	MOVD $0x3d2aaaab, R23
+	VDUP R23, V4.S4
+	MOVD components_base+0(FP), R0
+	MOVD stride+96(FP), R1
+	ADD R1<<2, R0, R2
+	ADD R1<<2, R2, R3
+	ADD R1<<2, R3, R4
+	ADD R1<<2, R4, R5
+	ADD R1<<2, R5, R6
+	MOVD starts_base+72(FP), R7
+	MOVD image_base+24(FP), R8
+	MOVD outside_base+48(FP), R9
+	MOVW 0(R7), R10
+	CMP $0, R10
+	ADD R10<<2, R8, R10
+	CSEL LT, R9, R10, R10
+	MOVW 4(R7), R11
+	CMP $0, R11
+	ADD R11<<2, R8, R11
+	CSEL LT, R9, R11, R11
+	MOVW 8(R7), R12
+	CMP $0, R12
+	ADD R12<<2, R8, R12
+	CSEL LT, R9, R12, R12
+	MOVW 12(R7), R13
+	CMP $0, R13
+	ADD R13<<2, R8, R13
+	CSEL LT, R9, R13, R13
+	MOVD ZR, R19
+	MOVD ZR, R20
+
+loop:
+	FMOVQ 0(R0), F5
+	FMOVQ 0(R2), F6
+	FMOVQ 0(R3), F7
+	FMOVQ 0(R4), F8
+	FMOVQ 0(R5), F9
+	FMOVQ 0(R6), F10
+	WORD $0x4e27d4cb // fadd v11.4s, v6.4s, v7.4s
+	WORD $0x6e2bdc4b // fmul v11.4s, v2.4s, v11.4s
+	WORD $0x4e29d50c // fadd v12.4s, v8.4s, v9.4s
+	WORD $0x6e2cdc8c // fmul v12.4s, v4.4s, v12.4s
+	WORD $0x4e2cd56d // fadd v13.4s, v11.4s, v12.4s
+	WORD $0x4e25cc0d // fmla v13.4s, v0.4s, v5.4s
+	FMOVQ F13, 0(R10)
+	WORD $0x4e2ccc2b // fmla v11.4s, v1.4s, v12.4s
+	FMOVQ F11, 0(R12)
+	WORD $0x4ea7d4c6 // fsub v6.4s, v6.4s, v7.4s
+	WORD $0x6e26dc45 // fmul v5.4s, v2.4s, v6.4s
+	WORD $0x4ea9d508 // fsub v8.4s, v8.4s, v9.4s
+	WORD $0x6e28dc66 // fmul v6.4s, v3.4s, v8.4s
+	WORD $0x4e26d4a7 // fadd v7.4s, v5.4s, v6.4s
+	FMOVQ F7, 0(R11)
+	WORD $0x4e26cc25 // fmla v5.4s, v1.4s, v6.4s
+	WORD $0x4e2ad4a5 // fadd v5.4s, v5.4s, v10.4s
+	FMOVQ F5, 0(R13)
+	FMOVQ 16(R0), F5
+	FMOVQ 16(R2), F6
+	FMOVQ 16(R3), F7
+	FMOVQ 16(R4), F8
+	FMOVQ 16(R5), F9
+	FMOVQ 16(R6), F10
+	WORD $0x4e27d4cb // fadd v11.4s, v6.4s, v7.4s
+	WORD $0x6e2bdc4b // fmul v11.4s, v2.4s, v11.4s
+	WORD $0x4e29d50c // fadd v12.4s, v8.4s, v9.4s
+	WORD $0x6e2cdc8c // fmul v12.4s, v4.4s, v12.4s
+	WORD $0x4e2cd56d // fadd v13.4s, v11.4s, v12.4s
+	WORD $0x4e25cc0d // fmla v13.4s, v0.4s, v5.4s
+	FMOVQ F13, 16(R10)
+	WORD $0x4e2ccc2b // fmla v11.4s, v1.4s, v12.4s
+	FMOVQ F11, 16(R12)
+	WORD $0x4ea7d4c6 // fsub v6.4s, v6.4s, v7.4s
+	WORD $0x6e26dc45 // fmul v5.4s, v2.4s, v6.4s
+	WORD $0x4ea9d508 // fsub v8.4s, v8.4s, v9.4s
+	WORD $0x6e28dc66 // fmul v6.4s, v3.4s, v8.4s
+	WORD $0x4e26d4a7 // fadd v7.4s, v5.4s, v6.4s
+	FMOVQ F7, 16(R11)
+	WORD $0x4e26cc25 // fmla v5.4s, v1.4s, v6.4s
+	WORD $0x4e2ad4a5 // fadd v5.4s, v5.4s, v10.4s
+	FMOVQ F5, 16(R13)
+	FMOVQ 32(R0), F5
+	FMOVQ 32(R2), F6
+	FMOVQ 32(R3), F7
+	FMOVQ 32(R4), F8
+	FMOVQ 32(R5), F9
+	FMOVQ 32(R6), F10
+	WORD $0x4e27d4cb // fadd v11.4s, v6.4s, v7.4s
+	WORD $0x6e2bdc4b // fmul v11.4s, v2.4s, v11.4s
+	WORD $0x4e29d50c // fadd v12.4s, v8.4s, v9.4s
+	WORD $0x6e2cdc8c // fmul v12.4s, v4.4s, v12.4s
+	WORD $0x4e2cd56d // fadd v13.4s, v11.4s, v12.4s
+	WORD $0x4e25cc0d // fmla v13.4s, v0.4s, v5.4s
+	FMOVQ F13, 32(R10)
+	WORD $0x4e2ccc2b // fmla v11.4s, v1.4s, v12.4s
+	FMOVQ F11, 32(R12)
+	WORD $0x4ea7d4c6 // fsub v6.4s, v6.4s, v7.4s
+	WORD $0x6e26dc45 // fmul v5.4s, v2.4s, v6.4s
+	WORD $0x4ea9d508 // fsub v8.4s, v8.4s, v9.4s
+	WORD $0x6e28dc66 // fmul v6.4s, v3.4s, v8.4s
+	WORD $0x4e26d4a7 // fadd v7.4s, v5.4s, v6.4s
+	FMOVQ F7, 32(R11)
+	WORD $0x4e26cc25 // fmla v5.4s, v1.4s, v6.4s
+	WORD $0x4e2ad4a5 // fadd v5.4s, v5.4s, v10.4s
+	FMOVQ F5, 32(R13)
+	FMOVQ 48(R0), F5
+	FMOVQ 48(R2), F6
+	FMOVQ 48(R3), F7
+	FMOVQ 48(R4), F8
+	FMOVQ 48(R5), F9
+	FMOVQ 48(R6), F10
+	WORD $0x4e27d4cb // fadd v11.4s, v6.4s, v7.4s
+	WORD $0x6e2bdc4b // fmul v11.4s, v2.4s, v11.4s
+	WORD $0x4e29d50c // fadd v12.4s, v8.4s, v9.4s
+	WORD $0x6e2cdc8c // fmul v12.4s, v4.4s, v12.4s
+	WORD $0x4e2cd56d // fadd v13.4s, v11.4s, v12.4s
+	WORD $0x4e25cc0d // fmla v13.4s, v0.4s, v5.4s
+	FMOVQ F13, 48(R10)
+	WORD $0x4e2ccc2b // fmla v11.4s, v1.4s, v12.4s
+	FMOVQ F11, 48(R12)
+	WORD $0x4ea7d4c6 // fsub v6.4s, v6.4s, v7.4s
+	WORD $0x6e26dc45 // fmul v5.4s, v2.4s, v6.4s
+	WORD $0x4ea9d508 // fsub v8.4s, v8.4s, v9.4s
+	WORD $0x6e28dc66 // fmul v6.4s, v3.4s, v8.4s
+	WORD $0x4e26d4a7 // fadd v7.4s, v5.4s, v6.4s
+	FMOVQ F7, 48(R11)
+	WORD $0x4e26cc25 // fmla v5.4s, v1.4s, v6.4s
+	WORD $0x4e2ad4a5 // fadd v5.4s, v5.4s, v10.4s
+	FMOVQ F5, 48(R13)
+	ADD $64, R0
+	ADD $64, R2
+	ADD $64, R3
+	ADD $64, R4
+	ADD $64, R5
+	ADD $64, R6
+	ADD $64, R10
+	ADD $64, R11
+	ADD $64, R12
+	ADD $64, R13
 	ADD $16, R19
 	CMP R21, R19
 	BLO loop

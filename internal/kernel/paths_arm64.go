@@ -9,30 +9,30 @@ var neon = path{
 	lanes: 4,
 	tiles: [words][]tile{
 		Float32: {
-			{10, tile10x1_Float32_NEON, tile1x1_Float32_NEON},
-			{10, tile10x2_Float32_NEON, tile1x2_Float32_NEON},
-			{8, tile8x3_Float32_NEON, tile1x3_Float32_NEON},
-			{6, tile6x4_Float32_NEON, tile1x4_Float32_NEON},
+			{10, tile10x1_Float32_NEON, nil, tile1x1_Float32_NEON},
+			{10, tile10x2_Float32_NEON, nil, tile1x2_Float32_NEON},
+			{8, tile8x3_Float32_NEON, nil, tile1x3_Float32_NEON},
+			{6, tile6x4_Float32_NEON, nil, tile1x4_Float32_NEON},
 		},
 		Int16: {
-			{10, tile10x1_Int16_NEON, tile1x1_Int16_NEON},
-			{10, tile10x2_Int16_NEON, tile1x2_Int16_NEON},
-			{8, tile8x3_Int16_NEON, tile1x3_Int16_NEON},
-			{6, tile6x4_Int16_NEON, tile1x4_Int16_NEON},
+			{10, tile10x1_Int16_NEON, nil, tile1x1_Int16_NEON},
+			{10, tile10x2_Int16_NEON, nil, tile1x2_Int16_NEON},
+			{8, tile8x3_Int16_NEON, nil, tile1x3_Int16_NEON},
+			{6, tile6x4_Int16_NEON, nil, tile1x4_Int16_NEON},
 		},
 		Int8: {
-			{10, tile10x1_Int8_NEON, tile1x1_Int8_NEON},
-			{10, tile10x2_Int8_NEON, tile1x2_Int8_NEON},
-			{8, tile8x3_Int8_NEON, tile1x3_Int8_NEON},
-			{6, tile6x4_Int8_NEON, tile1x4_Int8_NEON},
+			{10, tile10x1_Int8_NEON, nil, tile1x1_Int8_NEON},
+			{10, tile10x2_Int8_NEON, nil, tile1x2_Int8_NEON},
+			{8, tile8x3_Int8_NEON, nil, tile1x3_Int8_NEON},
+			{6, tile6x4_Int8_NEON, nil, tile1x4_Int8_NEON},
 		},
 		laneFloat32: {
-			{9, tile9x1_laneFloat32_NEON, tile1x1_laneFloat32_NEON},
-			{9, tile9x2_laneFloat32_NEON, tile1x2_laneFloat32_NEON},
+			{9, tile9x1_laneFloat32_NEON, nil, tile1x1_laneFloat32_NEON},
+			{9, tile9x2_laneFloat32_NEON, nil, tile1x2_laneFloat32_NEON},
 		},
 		laneUint8: {
-			{9, tile9x1_laneUint8_NEON, tile1x1_laneUint8_NEON},
-			{9, tile9x2_laneUint8_NEON, tile1x2_laneUint8_NEON},
+			{9, tile9x1_laneUint8_NEON, nil, tile1x1_laneUint8_NEON},
+			{9, tile9x2_laneUint8_NEON, nil, tile1x2_laneUint8_NEON},
 		},
 	},
 	sweeps: sweeps{
@@ -42,8 +42,6 @@ var neon = path{
 		moments:                momentsNEON,
 		mix:                    mixNEON,
 		combine:                combineNEON,
-		combine4:               combine4NEON,
-		combine6:               combine6NEON,
 		peaks:                  peaksNEON,
 		squares:                squaresNEON,
 		multiply:               multiplyNEON,
@@ -74,6 +72,7 @@ var neon = path{
 		encodeInt8:             encodeInt8NEON,
 		encodeInt16:            encodeInt16NEON,
 		pairInt16:              pairInt16NEON,
+		magnitudes:             magnitudesNEON,
 		insert:                 insertNEON,
 		offsetUint8:            offsetUint8NEON,
 		offsetInt16:            offsetInt16NEON,
@@ -86,6 +85,11 @@ var neon = path{
 		butterflyInt:           butterflyIntNEON,
 		addRotatedFloat:        addRotatedFloatNEON,
 		addRotatedInt:          addRotatedIntNEON,
+		splitInput:             splitInputNEON,
+		splitResult:            splitResultNEON,
+		joinKernel:             joinKernelNEON,
+		addKernel:              addKernelNEON,
+		joinResult:             joinResultNEON,
 	},
 }
 
@@ -127,8 +131,6 @@ func activateGradientNEON(grad, z, table, sums []float32, period int, lo, hi, ma
 func momentsNEON(z, table []float32, period int)
 func mixNEON(dst, x, y, table []float32, period int)
 func combineNEON(dst, x, y []float32, a, b float32)
-func combine4NEON(dst, x0, x1, x2, x3 []float32, a0, a1, a2, a3 float32)
-func combine6NEON(dst, x0, x1, x2, x3, x4, x5 []float32, a0, a1, a2, a3, a4, a5 float32)
 func peaksNEON(x, table []float32, period int)
 func squaresNEON(x, table []float32, period int)
 func multiplyNEON(dst, x, y []float32)
@@ -159,6 +161,7 @@ func encodeUint8NEON(dst []uint8, x []float32, inverse, zero float32)
 func encodeInt8NEON(dst []int8, x []float32, inverse, zero float32)
 func encodeInt16NEON(dst []int16, x []float32, inverse, zero float32)
 func pairInt16NEON(dst []uint32, x, y, table []float32, period int)
+func magnitudesNEON(x []uint32, table []float32, period int)
 func insertNEON(dst []uint32, x []float32, mask, shift uint32)
 func offsetUint8NEON(dst []uint8, x []int8)
 func offsetInt16NEON(dst []int16, x []int8)
@@ -171,3 +174,8 @@ func butterflyFloatNEON(aRe, aIm, bRe, bIm []uint32, aCos, aSin, bCos, bSin uint
 func butterflyIntNEON(aRe, aIm, bRe, bIm []uint32, aCos, aSin, bCos, bSin uint32)
 func addRotatedFloatNEON(aRe, aIm, bRe, bIm []uint32, cos, sin uint32)
 func addRotatedIntNEON(aRe, aIm, bRe, bIm []uint32, cos, sin uint32)
+func splitInputNEON(components, image, outside []float32, starts []int32, stride int)
+func splitResultNEON(components, image, outside []float32, starts []int32, stride int)
+func joinKernelNEON(components, image, outside []float32, starts []int32, stride int)
+func addKernelNEON(components, image, outside []float32, starts []int32, stride int)
+func joinResultNEON(components, image, outside []float32, starts []int32, stride int)

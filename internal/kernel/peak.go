@@ -13,6 +13,7 @@ func PeakFloatMACs(word Word, d time.Duration) float64 {
 	const rows, depth, columns = 96, 128, 64
 	g := Geometry{Window: shapes.Point, Height: 1, Width: 1, Channels: depth, Filters: columns, Groups: 1}
 	c, s := NewConv(g, word, rows), new(parallel.Scratch)
+	c.packed = parallel.Make[uint32](c.PackedWords())
 	x, sums := parallel.Make[byte](4*rows*depth), parallel.Make[byte](4*rows*columns)
 	return BestRate(rows*depth*columns, d, func() { c.multiply(product{a: x, c: sums, rowsA: c.rowsA}, s) })
 }

@@ -20,6 +20,7 @@ type product struct {
 	strideB, columns    int
 	init                []int32   // nil for zeros
 	scales              []float32 // of each column's sum, for ScaledInt16, which then stores floats
+	block               int       // if not 0, the most entries of depth that ScaledInt16 sums before it scales them
 	accumulate          bool      // start from c, and not from init
 	toFloat             bool      // store an integer word's sums as float32
 }
@@ -37,13 +38,14 @@ func wordsInRuns(depth []int32) int {
 }
 
 // A tile is the kernel for a panel, which is a few vectors of a product's columns.
-// full goes down the panel rows at a time, and single one row at a time.
+// full goes down the panel rows at a time, and single one row at a time. A tile of six
+// rows may have a short form, with which it covers any even number of rows from four.
 type tile struct {
-	rows         int
-	full, single func(args *byte) // of a tileArgs, which avo has no type for
+	rows                int
+	full, short, single func(args *byte) // of a tileArgs, which avo has no type for
 }
 
-const maxTileRows = 12
+const shortRows, maxTileRows = 4, 12
 
 // tileArgs is laid out for the assembly.
 type tileArgs struct {
@@ -97,8 +99,20 @@ func stateOf(s *parallel.Scratch) *threadState {
 	return s.Kernel.(*threadState)
 }
 
-// run takes help from idle threads, if the product is large.
 func (p *product) run(s *parallel.Scratch) {
+	rest := *p
+	for p.block > 0 && len(rest.depth) > p.block {
+		first := rest
+		first.depth = rest.depth[:p.block]
+		first.runBlock(s)
+		rest.depth, rest.b = rest.depth[p.block:], rest.b[p.block*p.strideB:]
+		rest.inRuns, rest.accumulate = max(rest.inRuns-p.block, 0), true
+	}
+	rest.runBlock(s)
+}
+
+// runBlock takes help from idle threads, if the product is large.
+func (p *product) runBlock(s *parallel.Scratch) {
 	parts := min(len(p.rowsA)/sharedRows, len(p.rowsA)*len(p.depth)*p.columns/sharedWords)
 	if parts > 1 {
 		parts = min(parts, s.IdleThreads())
@@ -168,6 +182,14 @@ func (t tile) run(args *tileArgs, rowsA, rowsC []int32) {
 		kernel((*byte)(unsafe.Pointer(args)))
 	}
 	rows := len(rowsA)
+	if t.short != nil && rows%2 == 0 && rows%t.rows != 0 && rows >= shortRows {
+		whole := rows - shortRows*(3-rows%t.rows/2)
+		if whole > 0 {
+			call(t.full, rowsA[:whole], rowsC)
+		}
+		call(t.short, rowsA[whole:], rowsC[whole:])
+		return
+	}
 	whole := rows - rows%t.rows
 	if whole > 0 {
 		call(t.full, rowsA[:whole], rowsC)

@@ -53,7 +53,7 @@ func (r reranger[T]) rows(dst []T, stride int, x []T, n int, s *parallel.Scratch
 		}
 		columns(0, whole)
 		if whole < n {
-			columns(n-sweepWidth, sweepWidth) // which does some columns a second time
+			columns(n-SweepWidth, SweepWidth) // which does some columns a second time
 		}
 	case rows > 1: // short rows, which one long row does faster
 		packed := parallel.Borrow[T](s, len(x))

@@ -14,8 +14,8 @@ import (
 // scaleBelow returns the largest power of two that takes x to at most limit, and its inverse.
 // It keeps both finite, but the inverse is NaN if x is not finite.
 func scaleBelow(x, limit float64) (scale, inverse float32) {
-	_, exponent := math.Frexp(min(limit/x, 0x1p60))
-	scale = math.Float32frombits(uint32(127+max(exponent-1, -120)) << 23)
+	const exponent = 0x7ff << 52
+	scale = float32(math.Float64frombits(math.Float64bits(min(max(limit/x, 0x1p-120), 0x1p60)) & exponent))
 	return scale, 1/scale + float32(x*0)
 }
 
@@ -40,10 +40,10 @@ func peak(x []float32, s *parallel.Scratch) (largest float32) {
 	t, n := BorrowTable(s, 1, 128), swept(len(x))
 	if n > 0 {
 		active.peaks(x[:n], t.rows(1), t.period)
-		for width := t.period / 2; width >= sweepWidth; width /= 2 {
+		for width := t.period / 2; width >= SweepWidth; width /= 2 {
 			Max(t.data[:width], t.data[width:])
 		}
-		largest = slices.Max(t.data[:sweepWidth])
+		largest = slices.Max(t.data[:SweepWidth])
 	}
 	for _, v := range x[n:] {
 		largest = max(largest, v, -v)
@@ -51,11 +51,45 @@ func peak(x []float32, s *parallel.Scratch) (largest float32) {
 	return largest
 }
 
-// inputLimit returns how large the inputs of a product may be, if a column of its weights has
-// so many terms and at most this sum of squares.
-func inputLimit(terms int, squares float32) float64 {
-	magnitudes := math.Sqrt(float64(terms) * float64(squares)) // at least their sum
-	return min(int16Limit, 0x1.fp30/magnitudes)
+// A headroom keeps the sums of a product whose weights are packed from overflowing.
+type headroom struct {
+	block int     // words of the depth, whose sum is taken in 32 bits and then added in float
+	limit float64 // of the inputs
+}
+
+const (
+	// leastBlock divides every block. A tile is slow on fewer words.
+	leastBlock = 32
+	// wantedLimit is what blocks are shortened for. With it, or with the least block, the
+	// components of 8-bit codes stay exact through Winograd's method on both axes.
+	wantedLimit = 18000
+)
+
+// newHeadroom takes a bound on the sum of the magnitudes in leastBlock words of a column, and the words in all.
+func newHeadroom(magnitudes float32, depth int) headroom {
+	room, pieces := 0x1.fp30/float64(magnitudes), max(ceilDiv(depth, leastBlock), 1)
+	most := max(int(min(room/wantedLimit, float64(pieces))), 1)
+	pieces = ceilDiv(pieces, ceilDiv(pieces, most)) // equal blocks
+	return headroom{pieces * leastBlock, min(room/float64(pieces), int16Limit)}
+}
+
+// largestMagnitudes returns that bound for packed weights, whose rows are stride words apart.
+func largestMagnitudes(packed []uint32, stride int, s *parallel.Scratch) (largest float32) {
+	defer s.Release(s.Mark())
+	t, peaks := BorrowTable(s, 1, stride), BorrowTable(s, 1, stride).Row(0)
+	for rows := range slices.Chunk(packed, leastBlock*stride) {
+		t.Clear()
+		n := swept(len(rows))
+		if n > 0 {
+			active.magnitudes(rows, t.rows(1), t.period)
+		}
+		for i := n; i < len(rows); i++ {
+			low, high := float32(int16(rows[i])), float32(int16(rows[i]>>16))
+			t.data[i%stride] += max(low, -low) + max(high, -high)
+		}
+		Max(peaks, Total(t, 0))
+	}
+	return peak(peaks, s)
 }
 
 // encodeScaled returns x/step as inputs within a limit, and the scales of a product with so many columns.

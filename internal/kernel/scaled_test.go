@@ -36,17 +36,49 @@ func TestScaledSumsDoNotOverflow(t *testing.T) {
 			}
 			x, y, dw := filled(images*pixels*channels, v), filled(images*pixels*channels, 0), filled(len(w), 0)
 			forward := kernel.NewConv(g, kernel.ScaledInt16, images)
-			forward.Pack(w, 0, s)
+			forward.Pack(parallel.Make[uint32](forward.PackedWords()), w, 0, s)
 			forward.Forward(y, x, 1, s)
 			check("the result", y, v*weight*channels)
 
 			input := kernel.NewInputGradient(g, kernel.ScaledInt16, images)
-			input.Pack(w, s)
+			input.Pack(parallel.Make[uint32](input.PackedWords()), w, s)
 			input.Run(y, x, s)
 			check("the input's gradient", y, v*weight*channels)
 
 			kernel.NewWeightGradient(g, kernel.ScaledInt16, images).Run(dw, x, x, false, s)
 			check("the weights' gradient", dw, v*v*images*pixels)
+		}
+	})
+}
+
+// Weights this large are summed in several blocks. The other operands are small, so that every sum is exact.
+func TestScaledSumsInBlocks(t *testing.T) {
+	kerneltest.OnEachPath(t, func(t *testing.T, rng *rand.Rand) {
+		s := new(parallel.Scratch)
+		for range 8 {
+			g := kerneltest.RandomGeometry(rng)
+			g.Channels, g.Filters, g.Groups = 40+rng.IntN(100), 40+rng.IntN(100), 1
+			x := kerneltest.Whole[float32](rng, g.Height*g.Width*g.Channels, -2, 2)
+			dz := kerneltest.Whole[float32](rng, g.Pixels()*g.Filters, -2, 2)
+			w := kerneltest.Whole[float32](rng, g.Taps()*g.Channels*g.Filters, -6000, 6000)
+			z, dx := make([]float32, len(dz)), make([]float32, len(x))
+			kerneltest.EachProduct(g, 1, func(i, j, k int) {
+				z[k] += x[i] * w[j]
+				dx[i] += dz[k] * w[j]
+			})
+
+			forward, got := kernel.NewConv(g, kernel.ScaledInt16, 1), kerneltest.Guarded[float32](t, len(z))
+			forward.Pack(parallel.Make[uint32](forward.PackedWords()), w, 0, s)
+			forward.Forward(got, x, 1, s)
+			if !slices.Equal(got, z) {
+				t.Errorf("the result differs for %+v", g)
+			}
+			input, got := kernel.NewInputGradient(g, kernel.ScaledInt16, 1), kerneltest.Guarded[float32](t, len(x))
+			input.Pack(parallel.Make[uint32](input.PackedWords()), w, s)
+			input.Run(got, dz, s)
+			if !slices.Equal(got, dx) {
+				t.Errorf("the input's gradient differs for %+v", g)
+			}
 		}
 	})
 }

@@ -31,14 +31,13 @@ type sweeps struct {
 	//	dst[i] = a×x[i] + b×y[i]
 	combine func(dst, x, y []float32, a, b float32)
 
-	//	dst[i] = a0×x0[i] + a1×x1[i] + ...
-	combine4 func(dst, x0, x1, x2, x3 []float32, a0, a1, a2, a3 float32)
-	combine6 func(dst, x0, x1, x2, x3, x4, x5 []float32, a0, a1, a2, a3, a4, a5 float32)
-
 	//	peaks:   table[0][j] = max(table[0][j], |x[i]|)
 	//	squares: table[0][j] += x[i] × x[i]
 	peaks   func(x, table []float32, period int)
 	squares func(x, table []float32, period int)
+
+	//	table[0][j] += |int16(x[i])| + |int16(x[i]>>16)|
+	magnitudes func(x []uint32, table []float32, period int)
 
 	//	dst[i] = x[i] × y[i]
 	multiply func(dst, x, y []float32)
@@ -141,6 +140,18 @@ type sweeps struct {
 	addRotatedFloat       func(aRe, aIm, bRe, bIm []uint32, cos, sin uint32)
 	addRotatedInt         func(aRe, aIm, bRe, bIm []uint32, cos, sin uint32)
 
+	// These multiply by the matrix of a [Transform], m, or by its transpose. Row r of the tile is
+	// image[starts[r]:], or outside if that start is negative.
+	//
+	//	split...:  components[k×stride + i] = Σ_r m[k][r] × row[r][i]
+	//	join...:   row[r][i] = Σ_k m[k][r] × components[k×stride + i]
+	//	addKernel: row[r][i] += the same
+	splitInput  func(components, image, outside []float32, starts []int32, stride int)
+	splitResult func(components, image, outside []float32, starts []int32, stride int)
+	joinKernel  func(components, image, outside []float32, starts []int32, stride int)
+	addKernel   func(components, image, outside []float32, starts []int32, stride int)
+	joinResult  func(components, image, outside []float32, starts []int32, stride int)
+
 	// See [WideRescale].
 	rescaleWide func(dst []int16, high, low, table []int32, period int, lo, hi int32)
 
@@ -154,15 +165,15 @@ type sweeps struct {
 	rerangeAround func(dst, x []int32, n, period, dstStride, xStride int, step, offset, gain, base float32)
 }
 
-// sweepWidth is the number of elements that a sweep takes at a time.
-const sweepWidth = 16
+// SweepWidth is the number of elements that a sweep takes at a time.
+const SweepWidth = 16
 
 // swept returns how many of n elements a sweep can do. The plain loop does the rest.
 func swept(n int) int {
 	if active.lanes == 0 {
 		return 0
 	}
-	return n &^ (sweepWidth - 1)
+	return n &^ (SweepWidth - 1)
 }
 
 // first returns the first n elements of s. Unlike s[:n], it panics if s is shorter.

@@ -33,7 +33,7 @@ func NewWideConv(g Geometry, weights []int8) *WideConv {
 	g.Width += g.Pad[1][0] + g.Pad[1][1]
 	g.Pad = [2][2]int{}
 	w.conv = NewConv(g, IntegerWord(), 2)
-	w.conv.Pack(reals, 128, new(parallel.Scratch))
+	w.conv.Pack(parallel.Make[uint32](w.conv.PackedWords()), reals, 128, new(parallel.Scratch))
 	w.conv.rowsA, w.conv.rowsC = alternate(w.conv.rowsA), alternate(w.conv.rowsC[:2*w.strip])
 	return w
 }

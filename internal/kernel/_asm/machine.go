@@ -19,6 +19,11 @@ type machine interface {
 	// strided is stream for rows as long as the period. The argument named by
 	// stride is the number of elements from each row to the next.
 	strided(slice, stride string) value
+	// apart returns so many streams of a slice, each a stride after the one before.
+	apart(slice, stride string, count int) []value
+	// listed returns so many streams of a slice, which begin at the first entries of starts.
+	// Where one of those is negative, the stream is that of the slice outside.
+	listed(slice, starts, outside string, count int) []value
 	// table returns the current elements of each of the first rows of a table.
 	table(slice string, rows int) []value
 	// fixed returns the first elements of a slice.

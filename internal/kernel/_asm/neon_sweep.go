@@ -13,8 +13,8 @@ type neon struct {
 	listing
 	signature
 	generals int      // registers taken so far
-	cursors  []string // the lines that find each stream's and row's current elements
-	nextRows []string // the lines that move strided pointers on, if the flags say equal
+	cursors  []string // the lines that find each row's current elements
+	advances []string // the lines that move pointers on. The flags say equal at the end of a row
 	element  int      // at which this repeat of the body starts
 }
 
@@ -76,12 +76,42 @@ func (*neon) bytes() int                 { return neonBytes }
 func (m *neon) fixed(slice string) value { return place{base: m.loadGeneral(m.base(slice))} }
 
 func (m *neon) stream(slice string) value {
-	return m.cursor(m.loadGeneral(m.base(slice)), neonI, m.elementSize(slice))
+	return m.streamFrom(m.loadGeneral(m.base(slice)), slice)
+}
+
+// streamFrom has the loop move a register through a slice.
+func (m *neon) streamFrom(first, slice string) value {
+	size := m.elementSize(slice)
+	m.advances = append(m.advances, fmt.Sprintf("ADD $%d, %s", neonElements*size, first))
+	return place{base: first, size: size}
+}
+
+func (m *neon) apart(slice, stride string, count int) []value {
+	all, step := []value{m.stream(slice)}, m.loadGeneral(m.argument(stride))
+	for i := range count - 1 {
+		previous, first := all[i].(place), m.general()
+		m.text(addScaled(previous.base, step, previous.size, first))
+		all = append(all, m.streamFrom(first, slice))
+	}
+	return all
+}
+
+func (m *neon) listed(slice, starts, outside string, count int) (all []value) {
+	list, base, other := m.loadGeneral(m.base(starts)), m.loadGeneral(m.base(slice)), m.loadGeneral(m.base(outside))
+	for i := range count {
+		first := m.general()
+		m.text(fmt.Sprintf("MOVW %d(%s), %s", 4*i, list, first))
+		m.text("CMP $0, " + first)
+		m.text(addScaled(base, first, m.elementSize(slice), first))
+		m.text(fmt.Sprintf("CSEL LT, %s, %s, %[2]s", other, first))
+		all = append(all, m.streamFrom(first, slice))
+	}
+	return all
 }
 
 func (m *neon) strided(slice, stride string) value {
 	row, step, size := m.loadGeneral(m.base(slice)), m.loadGeneral(m.argument(stride)), m.elementSize(slice)
-	m.nextRows = append(m.nextRows,
+	m.advances = append(m.advances,
 		addScaled(row, step, size, neonSpare),
 		fmt.Sprintf("CSEL EQ, %s, %s, %[2]s", neonSpare, row))
 	return m.cursor(row, neonJ, size)
@@ -195,7 +225,7 @@ func (m *neon) loop(elements int, body func()) {
 			m.text("CMP " + neonPeriod + ", " + neonJ)
 			m.text("CSEL EQ, ZR, " + neonJ + ", " + neonJ)
 		}
-		for _, line := range m.nextRows {
+		for _, line := range m.advances {
 			m.text(line)
 		}
 		m.text(fmt.Sprintf("ADD $%d, %s", neonElements, neonI))

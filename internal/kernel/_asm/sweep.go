@@ -50,7 +50,7 @@ type description struct {
 func eachSweep(paths *strings.Builder, v isa, emit func(name string, s signature, describe func(sweep))) {
 	signatures := readSignatures()
 	fmt.Fprintln(paths, "sweeps: sweeps{")
-	for _, d := range slices.Concat(floatSweeps, halfSweeps, codeSweeps, wideSweeps, fourierSweeps) {
+	for _, d := range slices.Concat(floatSweeps, halfSweeps, codeSweeps, wideSweeps, fourierSweeps, winogradSweeps) {
 		emit(d.name+v.name, signatures[d.name], d.describe)
 		fmt.Fprintf(paths, "%s: %[1]s%s,\n", d.name, v.name)
 	}

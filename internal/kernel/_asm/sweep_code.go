@@ -18,6 +18,15 @@ var codeSweeps = []description{
 			s.store(dst, s.apply(or, s.apply(and, low, lower), s.apply(left, high, operand.U8(16))))
 		})
 	}},
+	{"magnitudes", func(s sweep) {
+		xs, t, zero, lower := s.stream("x"), s.table("table", 1), s.constant(0), s.constant(0xffff)
+		s.each(func() {
+			x := s.load(xs)
+			both := s.apply(larger16, s.apply(sub16, zero, x), x)
+			sum := s.apply(add32, s.apply(and, both, lower), s.apply(right, both, operand.U8(16)))
+			s.store(t[0], s.apply(add, s.apply(toFloat, sum), t[0]))
+		})
+	}},
 	{"insert", func(s sweep) {
 		dst, x, mask, shift := s.stream("dst"), s.stream("x"), s.scalar("mask"), s.scalar("shift")
 		s.each(func() {

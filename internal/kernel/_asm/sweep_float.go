@@ -1,7 +1,5 @@
 package main
 
-import "fmt"
-
 // floatSweeps work on float32.
 var floatSweeps = []description{
 	{"dot", func(s sweep) {
@@ -23,8 +21,6 @@ var floatSweeps = []description{
 		dst, x, y, a, b := s.stream("dst"), s.stream("x"), s.stream("y"), s.scalar("a"), s.scalar("b")
 		s.each(func() { s.store(dst, s.fma(a, x, s.apply(mul, b, y))) })
 	}},
-	{"combine4", combineSeveral(4)},
-	{"combine6", combineSeveral(6)},
 	{"peaks", func(s sweep) {
 		x, t, magnitude := s.stream("x"), s.table("table", 1), s.constant(1<<31-1)
 		s.each(func() { s.store(t[0], s.apply(larger, s.apply(and, magnitude, x), t[0])) })
@@ -116,21 +112,5 @@ func mix(loadX, loadY loader) func(s sweep) {
 	return func(s sweep) {
 		dst, x, y, t := s.stream("dst"), s.stream("x"), s.stream("y"), s.table("table", 3)
 		s.each(func() { s.store(dst, s.fma(loadX(s, x), t[0], s.fma(loadY(s, y), t[1], t[2]))) })
-	}
-}
-
-func combineSeveral(terms int) func(s sweep) {
-	return func(s sweep) {
-		dst, x, a := s.stream("dst"), make([]value, terms), make([]value, terms)
-		for i := range terms {
-			x[i], a[i] = s.stream(fmt.Sprint("x", i)), s.scalar(fmt.Sprint("a", i))
-		}
-		s.each(func() {
-			sum := s.apply(mul, a[0], x[0])
-			for i := 1; i < terms; i++ {
-				s.accumulate(sum, a[i], x[i])
-			}
-			s.store(dst, sum)
-		})
 	}
 }

@@ -58,6 +58,8 @@ var (
 	rowRegisters = []reg.Register{reg.R8, reg.R9, reg.R10, reg.R11, reg.R12, reg.R13, reg.R14, reg.R15, reg.RSI, reg.RDI}
 )
 
+const shortRows = 4 // as in package kernel
+
 // eachTile has each tile of an instruction set emitted, and lists them in paths.
 func eachTile(paths *strings.Builder, v isa, emit func(w word, rows, vectors int, name string)) {
 	tile := func(w word, rows, vectors int) string {
@@ -72,7 +74,11 @@ func eachTile(paths *strings.Builder, v isa, emit func(w word, rows, vectors int
 		}
 		fmt.Fprintf(paths, "%s: {\n", w.name)
 		for i, rows := range w.heights[v] {
-			fmt.Fprintf(paths, "{%d, %s, %s},\n", rows, tile(w, rows, i+1), tile(w, 1, i+1))
+			short := "nil"
+			if v == avx2 && rows == 6 {
+				short = tile(w, shortRows, i+1)
+			}
+			fmt.Fprintf(paths, "{%d, %s, %s, %s},\n", rows, tile(w, rows, i+1), short, tile(w, 1, i+1))
 		}
 		fmt.Fprintln(paths, "},")
 	}

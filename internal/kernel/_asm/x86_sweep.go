@@ -35,7 +35,34 @@ func loadGeneral(from Mem) reg.GPVirtual {
 }
 
 func (m *x86) stream(slice string) value {
-	return Mem{Base: loadGeneral(m.base(slice)), Index: m.i, Scale: uint8(m.elementSize(slice))}
+	return m.streamFrom(loadGeneral(m.base(slice)), slice)
+}
+
+func (m *x86) streamFrom(first reg.Register, slice string) value {
+	return Mem{Base: first, Index: m.i, Scale: uint8(m.elementSize(slice))}
+}
+
+func (m *x86) apart(slice, stride string, count int) []value {
+	all, step := []value{m.stream(slice)}, loadGeneral(m.argument(stride))
+	for i := range count - 1 {
+		previous, first := all[i].(Mem), GP64()
+		LEAQ(Mem{Base: previous.Base, Index: step, Scale: previous.Scale}, first)
+		all = append(all, m.streamFrom(first, slice))
+	}
+	return all
+}
+
+func (m *x86) listed(slice, starts, outside string, count int) (all []value) {
+	list, base := loadGeneral(m.base(starts)), loadGeneral(m.base(slice))
+	for i := range count {
+		first := GP64()
+		MOVLQSX(Mem{Base: list, Disp: 4 * i}, first)
+		TESTQ(first, first)
+		LEAQ(Mem{Base: base, Index: first, Scale: uint8(m.elementSize(slice))}, first)
+		CMOVQLT(m.base(outside), first)
+		all = append(all, m.streamFrom(first, slice))
+	}
+	return all
 }
 
 func (m *x86) strided(slice, stride string) value {

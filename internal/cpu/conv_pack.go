@@ -1,0 +1,87 @@
+package cpu
+
+import (
+	"github.com/go-qat/qat/internal/kernel"
+	"github.com/go-qat/qat/internal/parallel"
+)
+
+// Usually a kernel is rounded and packed once the weights have changed, into memory of its own.
+// Winograd's method packs up to four times as many numbers as there are weights. So training packs a
+// large kernel of that method late: just before each pass, on several threads, into the arena.
+
+// leastPackedLate is the number of words from which a kernel is packed late.
+var leastPackedLate = 1 << 19
+
+// A packing is where a product's kernel is packed.
+type packing struct {
+	words []uint32
+	late  bool
+}
+
+// newPacking finds memory for a product's kernel. If that is packed late, the pass gets the prelude that does it.
+func (o *convOperator) newPacking(product packer, pass *prelude) *packing {
+	size := product.PackedWords()
+	w, inComponents := product.(componentPacker)
+	if !o.Train || !inComponents || size < leastPackedLate || o.recast.weights != nil {
+		o.otherBytes += 4 * size
+		return &packing{words: parallel.Make[uint32](size)}
+	}
+	p, weights := &packing{late: true}, o.weights.Data
+	pass.lease = &lease{bytes: 4 * (size + len(weights)), bind: func(memory []byte) {
+		p.words = parallel.View[uint32](memory)[:size]
+		if o.fold != nil {
+			weights = parallel.View[float32](memory)[size:]
+		}
+	}}
+	task := func(k int, s *parallel.Scratch) { w.packComponent(k, p.words, weights, s) }
+	pass.run = func() {
+		if o.fold != nil {
+			o.fold.Round(weights)
+		}
+		parallel.For(kernel.Components, task)
+	}
+	return p
+}
+
+// isEarly reports whether there is a kernel for [convOperator.prepare] to pack.
+func (p *packing) isEarly() bool { return p != nil && !p.late }
+
+func (o *convOperator) prepare(s *parallel.Scratch) {
+	zero := int32(0)
+	if o.fold != nil {
+		zero = o.chooseSteps()
+	}
+	if !o.forwardPacking.isEarly() && !o.inputPacking.isEarly() {
+		return
+	}
+	weights := o.weights.Data
+	if o.fold != nil {
+		weights = parallel.Borrow[float32](s, len(weights))
+		o.fold.Round(weights)
+	}
+	weights = o.recast.weights.moved(weights, 1, s)
+	if o.forwardPacking.isEarly() {
+		o.conv.Pack(o.forwardPacking.words, weights, zero, s)
+	}
+	if o.inputPacking.isEarly() {
+		o.input.Pack(o.inputPacking.words, weights, s)
+	}
+}
+
+// chooseSteps settles the steps of the weights and the units of the result. It returns the
+// unsigned code that stands for 0, if the product takes the inputs' codes.
+func (o *convOperator) chooseSteps() (zero int32) {
+	in, inputUnit := o.inputFormat(), float32(1)
+	if o.Deployed {
+		o.fold.Deploy(o.plan.Target, in, o.format)
+	} else {
+		o.fold.Free()
+		o.fold.Bound(in)
+	}
+	if o.integer {
+		inputUnit, zero = in.Scale, in.Zero-in.Min
+	}
+	copy(o.toOperator, o.fold.Steps)
+	kernel.Scale(o.unit, inputUnit, o.fold.Steps)
+	return zero
+}
