@@ -31,7 +31,7 @@ type convOperator struct {
 }
 
 const (
-	// winogradPixels is how many pixels repay the passes of Winograd's method over a large kernel's gradient.
+	// winogradPixels is how many pixels repay the passes of Winograd's method over a large kernel and its gradient.
 	winogradPixels = 1024
 	// workerGain is how many times its own cost a worker must compute.
 	workerGain = 32
@@ -79,7 +79,7 @@ func (o *convOperator) divideUnits(g kernel.Geometry, units int, weight method) 
 	elements := o.inSize + pixels*g.Filters
 	// A chunk needs enough pixels to repay a pass over the weights.
 	chunkUnits := max(chunkElements/elements, (min(size/64, 256)+pixels-1)/pixels, 1)
-	if weight.winogradAxes > 0 {
+	if weight.axes > 0 {
 		chunkUnits = max(chunkUnits, (min(size/32, winogradPixels)+pixels-1)/pixels)
 	}
 	// Each worker clears and adds up its own sums and its own copy of the weights'

@@ -36,8 +36,8 @@ type (
 // A method is a way to compute a convolution's product. Which is fastest depends on how many
 // multiplications there are for each element that must be converted.
 type method struct {
-	word         kernel.Word
-	winogradAxes int // 0, 1 for the rows, or 2
+	word kernel.Word
+	axes int // on which it takes Winograd's method: none, the rows, or both
 }
 
 // methods are those of a convolution's result, and of the gradients of its input and its weights.
@@ -70,7 +70,7 @@ func (o *convOperator) chooseMethods(g kernel.Geometry, offGrid bool) methods {
 		m = all(plain)
 	case offGrid:
 		m.forward = method{word: kernel.GradientWord()}
-	case multipliesSlowly() && m.weight.winogradAxes > 0 && m.weight.word == kernel.ScaledInt16 && o.mayShorten(offGrid):
+	case !hasDotProducts() && m.weight.axes > 0 && m.weight.word == kernel.ScaledInt16 && o.mayShorten(offGrid):
 		// Winograd's sums are as good as exact for a result that is kept in 16 bits.
 		o.integer, m.forward = true, m.weight
 	default:
@@ -91,17 +91,17 @@ func feedsLoss(plan *graph.Plan, v *graph.Value) bool {
 	return slices.ContainsFunc(plan.Outputs, isReached)
 }
 
-// These are the least multiplications for each element of the input and the result that repay a
-// method, as measured on a Zen 3. The last is from a Zen 5, which has instructions for dot products.
+// These are the least multiplications for each element of the input and the result that repay a method.
 const (
-	leastForScaled       = 20
-	leastForWinograd     = 72
-	leastForBothAxes     = 250
-	leastForFastWinograd = 140
+	leastForScaled   = 20  // as measured on a Zen 5
+	leastForWinograd = 72  // on a Zen 5 and a Zen 3
+	leastForBothAxes = 250 // on a Zen 3
+	// leastForWinogradWithDots is for int16 on a Zen 5, whose dot products leave less to be saved.
+	leastForWinogradWithDots = 140
 )
 
-// multipliesSlowly reports whether the processor lacks instructions for the dot products of codes.
-func multipliesSlowly() bool { return kernel.IntegerWord() == kernel.Int16 }
+// hasDotProducts reports whether the processor has instructions for the dot products of codes.
+func hasDotProducts() bool { return kernel.IntegerWord() != kernel.Int16 }
 
 // intensity returns a convolution's multiplications for each element of its input and its result.
 func intensity(g kernel.Geometry) int {
@@ -109,7 +109,7 @@ func intensity(g kernel.Geometry) int {
 	return results * g.Taps() * g.Channels / g.Groups / (results + g.Height*g.Width*g.Channels)
 }
 
-// winogradAxes returns on how many axes Winograd's method pays, for products that are not fast.
+// winogradAxes returns on how many axes Winograd's method pays in float32, or in int16 without dot products.
 func (o *convOperator) winogradAxes(g kernel.Geometry) int {
 	const leastRow = 128 // elements, to repay the call of a sweep
 	if !suitsWinograd(g) || g.Width*g.Channels < leastRow || intensity(g) < leastForWinograd {
@@ -142,9 +142,9 @@ func (o *convOperator) gradientMethod(g kernel.Geometry) method {
 	axes := o.winogradAxes(g)
 	switch {
 	case !kernel.ScaledInt16.HasTiles():
-	case axes > 0 && multipliesSlowly():
+	case axes > 0 && !hasDotProducts():
 		return method{kernel.ScaledInt16, axes}
-	case axes > 0 && intensity(g) >= leastForFastWinograd:
+	case axes > 0 && intensity(g) >= leastForWinogradWithDots:
 		return method{kernel.ScaledInt16, 1}
 	case kernel.CodeGradientWord() == kernel.ScaledInt16 && intensity(g) >= leastForScaled:
 		return method{word: kernel.ScaledInt16}
@@ -158,21 +158,21 @@ func (m method) pairsUnits(g kernel.Geometry) bool {
 }
 
 func (m method) newForward(g kernel.Geometry, images int) forwardProduct {
-	if m.winogradAxes > 0 {
+	if m.axes > 0 {
 		return newWinogradForward(g, m, images)
 	}
 	return kernel.NewConv(g, m.word, images)
 }
 
 func (m method) newInput(g kernel.Geometry, images int) inputProduct {
-	if m.winogradAxes > 0 {
+	if m.axes > 0 {
 		return newWinogradInput(g, m, images)
 	}
 	return kernel.NewInputGradient(g, m.word, images)
 }
 
 func (m method) newWeight(g kernel.Geometry, images int) weightProduct {
-	if m.winogradAxes > 0 {
+	if m.axes > 0 {
 		return newWinogradWeight(g, m, images)
 	}
 	return kernel.NewWeightGradient(g, m.word, images)

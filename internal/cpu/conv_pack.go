@@ -23,19 +23,23 @@ func (o *convOperator) newPacking(product packer, pass *prelude) *packing {
 	size := product.PackedWords()
 	w, inComponents := product.(componentPacker)
 	if !o.Train || !inComponents || size < leastPackedLate || o.recast.weights != nil {
-		o.otherBytes += 4 * size
-		return &packing{words: parallel.Make[uint32](size)}
+		p := new(packing)
+		reserve(o.Program, &p.words, size)
+		return p
 	}
-	p, weights := &packing{late: true}, o.weights.Data
-	pass.lease = &lease{bytes: 4 * (size + len(weights)), bind: func(memory []byte) {
+	p, weights, codes := &packing{late: true}, o.weights.Data, 0
+	if o.fold != nil {
+		codes = len(weights)
+	}
+	pass.lease = &lease{bytes: 4 * (size + codes), bind: func(memory []byte) {
 		p.words = parallel.View[uint32](memory)[:size]
-		if o.fold != nil {
+		if codes > 0 {
 			weights = parallel.View[float32](memory)[size:]
 		}
 	}}
 	task := func(k int, s *parallel.Scratch) { w.packComponent(k, p.words, weights, s) }
 	pass.run = func() {
-		if o.fold != nil {
+		if codes > 0 {
 			o.fold.Round(weights)
 		}
 		parallel.For(kernel.Components, task)

@@ -12,17 +12,23 @@ import (
 // mostKept bounds the elements that a layer keeps for a deferred gradient.
 var mostKept = 1 << 17
 
+// bothAxesKeep is how many times more a layer may keep if each worker would join 36 of Winograd's components.
+const bothAxesKeep = 16
+
 // makeWeightGradient prepares the gradients of the kernel and of its steps.
 func (o *convOperator) makeWeightGradient(g kernel.Geometry, m method) {
 	b, total := o.block, o.Batch*o.units
 	o.learns = true
+	units := o.chunkUnits // in one product
 	x, dz := total*o.inSize, total*g.Pixels()*g.Filters
 	most := mostKept
-	if m.winogradAxes == 2 { // each worker would join 36 components of its own
-		most *= 16
+	if m.axes == 2 {
+		most *= bothAxesKeep
 	}
 	if x+dz <= min(2*len(o.dw), most) {
-		o.weight, o.keptX, o.keptDz = m.newWeight(g, total), o.floats(x), o.floats(dz)
+		o.weight, units = m.newWeight(g, total), total
+		reserve(o.Program, &o.keptX, x)
+		reserve(o.Program, &o.keptDz, dz)
 		o.deferredTask = func(_ int, s *parallel.Scratch) { o.deferredGradient(s) }
 	} else {
 		o.weight = m.newWeight(g, o.chunkUnits)
@@ -30,6 +36,9 @@ func (o *convOperator) makeWeightGradient(g kernel.Geometry, m method) {
 		if need > len(o.partials) {
 			o.partials = parallel.Make[float32](need)
 		}
+	}
+	if m.axes > 0 {
+		o.scratchElements = max(o.scratchElements, winogradScratch((x+dz)/total*units, len(o.dw), m))
 	}
 	if o.fold != nil && !b.Weights.PerTensor {
 		o.dSteps = o.variable(b.Name()+"/steps", b.Weights.Steps, nil)

@@ -47,7 +47,7 @@ func TestDeferredGradientsEqualSummedOnes(t *testing.T) {
 		alone, inTeam := compile(t, plan, o), compile(t, plan, o)
 		if slices.ContainsFunc(alone.stages, func(s *stage) bool {
 			conv, ok := s.operator.(*convOperator)
-			return ok && conv.keptX != nil
+			return ok && conv.deferredTask != nil
 		}) {
 			deferred++
 		}

@@ -10,11 +10,11 @@ import (
 // and int16 can spare and bfloat16 cannot.
 type winograd struct {
 	in, w, out kernel.Tiling
-	component  component
+	inner      inner
 }
 
-// A component is one of the six convolutions.
-type component struct {
+// An inner is the convolution that is made of each component.
+type inner struct {
 	method
 	kernel.Geometry
 	images int
@@ -37,14 +37,14 @@ func alongColumns(g kernel.Geometry) kernel.Geometry {
 	return g
 }
 
-// componentOf returns the component of so many images, which has a row for each of their tiles.
-func componentOf(g kernel.Geometry, m method, images, tiles int) component {
+// innerOf returns the inner convolution of so many images, which has a row for each of their tiles.
+func innerOf(g kernel.Geometry, m method, images, tiles int) inner {
 	g.Height, g.Size[0], g.Pad[0] = tiles, 1, [2]int{}
-	m.winogradAxes--
-	if m.winogradAxes > 0 {
-		return component{m, alongColumns(g), images * tiles}
+	m.axes--
+	if m.axes > 0 {
+		return inner{m, alongColumns(g), images * tiles}
 	}
-	return component{m, g, images}
+	return inner{m, g, images}
 }
 
 // newWinograd returns the tilings of the forward product and of the weights' gradient.
@@ -52,10 +52,10 @@ func newWinograd(g kernel.Geometry, m method, images int) winograd {
 	out := g.OutputSize()
 	tiles := countTiles(out[0])
 	return winograd{
-		in:        kernel.NewTiling(kernel.InputTransform, g.Height, g.Width*g.Channels, tiles, g.Pad[0][0]),
-		w:         kernel.NewKernelTiling(g.Size[1]*g.Channels*g.Filters, false),
-		out:       kernel.NewTiling(kernel.ResultTransform, out[0], out[1]*g.Filters, tiles, 0),
-		component: componentOf(g, m, images, tiles),
+		in:    kernel.NewTiling(kernel.InputTransform, g.Height, g.Width*g.Channels, tiles, g.Pad[0][0]),
+		w:     kernel.NewKernelTiling(g.Size[1]*g.Channels*g.Filters, false),
+		out:   kernel.NewTiling(kernel.ResultTransform, out[0], out[1]*g.Filters, tiles, 0),
+		inner: innerOf(g, m, images, tiles),
 	}
 }
 
@@ -64,10 +64,10 @@ func newWinograd(g kernel.Geometry, m method, images int) winograd {
 func newReversedWinograd(g kernel.Geometry, m method, images int) winograd {
 	out, tiles := g.OutputSize(), countTiles(g.Height)
 	return winograd{
-		in:        kernel.NewTiling(kernel.InputTransform, out[0], out[1]*g.Filters, tiles, 2-g.Pad[0][0]),
-		w:         kernel.NewKernelTiling(g.Size[1]*g.Channels*g.Filters, true),
-		out:       kernel.NewTiling(kernel.ResultTransform, g.Height, g.Width*g.Channels, tiles, 0),
-		component: componentOf(g, m, images, tiles),
+		in:    kernel.NewTiling(kernel.InputTransform, out[0], out[1]*g.Filters, tiles, 2-g.Pad[0][0]),
+		w:     kernel.NewKernelTiling(g.Size[1]*g.Channels*g.Filters, true),
+		out:   kernel.NewTiling(kernel.ResultTransform, g.Height, g.Width*g.Channels, tiles, 0),
+		inner: innerOf(g, m, images, tiles),
 	}
 }
 
@@ -83,9 +83,9 @@ func (w *winograd) convolve(out, in []float32, s *parallel.Scratch, multiply fun
 
 // A winogradKernel is the packed components of a kernel, one after another.
 type winogradKernel struct {
-	tiling   *kernel.Tiling
-	words    int // of each
-	packPart func(k int, packed []uint32, weights []float32, s *parallel.Scratch)
+	tiling    *kernel.Tiling
+	words     int // of each
+	packInner func(k int, packed []uint32, weights []float32, s *parallel.Scratch)
 }
 
 func (w *winogradKernel) PackedWords() int { return kernel.Components * w.words }
@@ -99,24 +99,24 @@ func (w *winogradKernel) Pack(packed []uint32, weights []float32, s *parallel.Sc
 // packComponent does the part of Pack that one thread can do alone.
 func (w *winogradKernel) packComponent(k int, packed []uint32, weights []float32, s *parallel.Scratch) {
 	defer s.Release(s.Mark())
-	w.packPart(k, packed[k*w.words:], w.tiling.KernelComponent(k, weights, s), s)
+	w.packInner(k, packed[k*w.words:], w.tiling.KernelComponent(k, weights, s), s)
 }
 
 type winogradForward struct {
 	winograd
 	winogradKernel
-	parts [kernel.Components]forwardProduct
+	products [kernel.Components]forwardProduct
 }
 
 func newWinogradForward(g kernel.Geometry, m method, images int) *winogradForward {
 	p := &winogradForward{winograd: newWinograd(g, m, images)}
-	for k := range p.parts {
-		p.parts[k] = p.component.newForward(p.component.Geometry, p.component.images)
+	for k := range p.products {
+		p.products[k] = p.inner.newForward(p.inner.Geometry, p.inner.images)
 	}
 	pack := func(k int, packed []uint32, weights []float32, s *parallel.Scratch) {
-		p.parts[k].Pack(packed, weights, 0, s)
+		p.products[k].Pack(packed, weights, 0, s)
 	}
-	p.winogradKernel = winogradKernel{&p.w, p.parts[0].PackedWords(), pack}
+	p.winogradKernel = winogradKernel{&p.w, p.products[0].PackedWords(), pack}
 	return p
 }
 
@@ -126,48 +126,61 @@ func (p *winogradForward) Pack(packed []uint32, weights []float32, _ int32, s *p
 }
 
 func (p *winogradForward) Forward(z, x []float32, step float32, s *parallel.Scratch) {
-	p.convolve(z, x, s, func(k int, z, x []float32) { p.parts[k].Forward(z, x, step, s) })
+	p.convolve(z, x, s, func(k int, z, x []float32) { p.products[k].Forward(z, x, step, s) })
 }
 
 type winogradInput struct {
 	winograd
 	winogradKernel
-	parts [kernel.Components]inputProduct
+	products [kernel.Components]inputProduct
 }
 
 func newWinogradInput(g kernel.Geometry, m method, images int) *winogradInput {
 	p := &winogradInput{winograd: newReversedWinograd(g, m, images)}
-	for k := range p.parts {
-		p.parts[k] = p.component.newInput(p.component.Geometry, p.component.images)
+	for k := range p.products {
+		p.products[k] = p.inner.newInput(p.inner.Geometry, p.inner.images)
 	}
 	pack := func(k int, packed []uint32, weights []float32, s *parallel.Scratch) {
-		p.parts[k].Pack(packed, weights, s)
+		p.products[k].Pack(packed, weights, s)
 	}
-	p.winogradKernel = winogradKernel{&p.w, p.parts[0].PackedWords(), pack}
+	p.winogradKernel = winogradKernel{&p.w, p.products[0].PackedWords(), pack}
 	return p
 }
 
 func (p *winogradInput) Run(dx, dz []float32, s *parallel.Scratch) {
-	p.convolve(dx, dz, s, func(k int, dx, dz []float32) { p.parts[k].Run(dx, dz, s) })
+	p.convolve(dx, dz, s, func(k int, dx, dz []float32) { p.products[k].Run(dx, dz, s) })
 }
 
 type winogradWeight struct {
 	winograd
-	part weightProduct
+	product weightProduct
 }
 
 func newWinogradWeight(g kernel.Geometry, m method, images int) *winogradWeight {
 	w := newWinograd(g, m, images)
-	return &winogradWeight{w, w.component.newWeight(w.component.Geometry, w.component.images)}
+	return &winogradWeight{w, w.inner.newWeight(w.inner.Geometry, w.inner.images)}
 }
 
 // mostJoined is the most weights whose components are all kept, to be joined in one pass.
 var mostJoined = 1 << 20
 
+// winogradScratch returns about how many elements the gradient of so many weights borrows, for
+// operands of so many elements.
+func winogradScratch(operands, weights int, m method) int {
+	sums := 2 * weights
+	if weights > mostJoined {
+		sums = weights / 3
+	}
+	if m.axes == 2 {
+		sums += 2 * weights / 3
+	}
+	return 2*operands + sums
+}
+
 func (p *winogradWeight) Run(dw, x, dz []float32, accumulate bool, s *parallel.Scratch) {
 	defer s.Release(s.Mark())
 	inputs, gradients := p.in.Split(x, s), p.out.Split(dz, s)
-	multiply := func(k int, sum []float32) { p.part.Run(sum, inputs.At(k), gradients.At(k), false, s) }
+	multiply := func(k int, sum []float32) { p.product.Run(sum, inputs.At(k), gradients.At(k), false, s) }
 	if len(dw) > mostJoined {
 		if !accumulate {
 			clear(dw)

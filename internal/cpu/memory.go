@@ -28,16 +28,22 @@ func (p *Program) floats(n int) []float32 {
 	return parallel.Make[float32](n)
 }
 
+// reserve has the program's first run make a buffer of n elements, outside the arena.
+func reserve[T float32 | uint32](p *Program, buffer *[]T, n int) {
+	p.reservedBytes += 4 * n
+	p.reserved = append(p.reserved, func() { *buffer = parallel.Make[T](n) })
+}
+
 // Bytes returns about how much memory the program holds once it has run. Most of that is
 // taken by the first run, and not by [Compile].
 func (p *Program) Bytes() int {
-	const scratchPerUnit = 3 // a unit's tensors, their gradients, and the copies that kernels make
-	unit := 0
+	const scratchPerUnit = 3          // a unit's tensors, their gradients, and the copies that kernels make
+	elements := 2 * p.scratchElements // since scratch memory grows by doubling
 	for _, s := range p.stages {
-		unit = max(unit, s.chunkElements())
+		elements = max(elements, scratchPerUnit*s.chunkElements())
 	}
-	scratch := min(runtime.GOMAXPROCS(0), maxWorkers) * scratchPerUnit * 4 * unit
-	return p.arenaBytes + p.otherBytes + 4*len(p.partials) + scratch
+	scratch := min(runtime.GOMAXPROCS(0), maxWorkers) * 4 * elements
+	return p.arenaBytes + p.reservedBytes + p.otherBytes + 4*len(p.partials) + scratch
 }
 
 // largeArena is the size from which memory matters more than the time to compute a result twice.
@@ -46,13 +52,16 @@ var largeArena = 256 << 20
 // collectedArena is the size from which it matters more than the time of a garbage collection.
 const collectedArena = 64 << 20
 
-// allocate makes the arena, and gives each buffer its part.
+// allocate makes the arena, gives each buffer its part, and makes those that are reserved.
 func (p *Program) allocate() {
 	if p.arenaBytes >= collectedArena {
 		debug.FreeOSMemory() // what loading and calibration have left is in pieces too small to be reused
 	}
 	p.arena = parallel.Make[byte](p.arenaBytes)
 	p.bind(p.leases)
+	for _, makeBuffer := range p.reserved {
+		makeBuffer()
+	}
 }
 
 func (p *Program) bind(leases []*lease) {

@@ -86,30 +86,38 @@ func TestShortTensorsFollowFloat32(t *testing.T) {
 }
 
 func TestBytesAreWhatAProgramTakes(t *testing.T) {
-	s := &sketch{Rand: rand.New(rand.NewPCG(1, 1))}
-	x := s.Input(64, 64, 8)
-	for range 6 {
-		x = s.Apply(graph.Add{}, x, s.norm(s.conv(x, window(3, 1, 1, x), 1, 8)))
-	}
-	s.Outputs = []*graph.Value{x}
 	heap := func() int {
 		var stats runtime.MemStats
 		runtime.GC()
 		runtime.ReadMemStats(&stats)
 		return int(stats.HeapAlloc)
 	}
-	before := heap()
-	p, err := Compile(graph.NewPlan(&s.Graph), Options{Batch: 64, Train: true})
-	if err != nil {
-		t.Fatal(err)
-	}
-	compiled := heap() - before
-	if err := p.Backward(1, func(_, dy [][]float32) { clear(dy[0]) }); err != nil {
-		t.Fatal(err)
-	}
-	// The threads' scratch memory is only estimated, and may have grown before.
-	took, scratch := heap()-before, runtime.GOMAXPROCS(0)<<21
-	if took > p.Bytes()*21/20 || took < p.Bytes()*19/20-scratch || compiled > took/3 {
-		t.Errorf("it takes %d bytes, %d of them before it runs, and says %d", took, compiled, p.Bytes())
+	// The threads' scratch memory is only estimated. It is most of the error where kernels are large.
+	for _, c := range []struct {
+		size, channels, layers, batch, rows int
+		share                               float64
+	}{{64, 8, 6, 64, 1, 0.05}, {8, 112, 6, 16, 16, 0.2}, {8, 384, 2, 16, 16, 0.2}} {
+		if testing.Short() && c.rows > 1 {
+			continue
+		}
+		s := &sketch{Rand: rand.New(rand.NewPCG(1, 1))}
+		x := s.Input(c.size, c.size, c.channels)
+		for range c.layers {
+			x = s.Apply(graph.Add{}, x, s.norm(s.conv(x, window(3, 1, 1, x), 1, c.channels)))
+		}
+		s.Outputs = []*graph.Value{x}
+		runtime.GC() // two collections empty the pool of scratch memory
+		before := heap()
+		p := compile(t, graph.NewPlan(&s.Graph), Options{Batch: c.batch, Train: true})
+		compiled := heap() - before
+		if err := p.Backward(c.rows, func(_, dy [][]float32) { clear(dy[0]) }); err != nil {
+			t.Fatal(err)
+		}
+		// The workers' scratch memory may have grown before, or they may have had no task.
+		took, says := heap()-before, p.Bytes()
+		scratch := runtime.GOMAXPROCS(0) * max(1<<21, 8*p.scratchElements)
+		if float64(took) > float64(says)*(1+c.share) || took < says*19/20-scratch || compiled > says/3 {
+			t.Errorf("%+v takes %d bytes, %d of them before it runs, and says %d", c, took, compiled, says)
+		}
 	}
 }

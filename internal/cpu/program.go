@@ -90,10 +90,12 @@ type Program struct {
 
 	rehearsal *rehearsal // nil once the program is compiled
 	// arena holds the tensors and their gradients. The first run makes it.
-	arena                  []byte
-	leases                 []*lease
-	arenaBytes, otherBytes int
-	observed               []float32 // a copy of a result
+	arena                                 []byte
+	leases                                []*lease
+	reserved                              []func() // make the buffers that last from run to run
+	arenaBytes, reservedBytes, otherBytes int
+	scratchElements                       int       // the most that a task borrows, where that is more than a few chunks
+	observed                              []float32 // a copy of a result
 
 	prepareStage, finishStage func(i int, s *parallel.Scratch)
 }

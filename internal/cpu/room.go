@@ -10,7 +10,7 @@ import (
 )
 
 // checkRoom refuses a program unless there is memory for what [Compile] makes: the inputs, the
-// outputs, and the packed kernels with any gradients.
+// outputs, and a copy of the kernels, or in training their gradients and the workers' sums of those.
 func checkRoom(plan *graph.Plan, o Options) error {
 	need := plan.KernelBytes()
 	if o.Train {

@@ -115,7 +115,8 @@ func TestSharedMemoryChangesNothing(t *testing.T) {
 
 		largeArena = math.MaxInt
 		apart := compile(t, plan, o)
-		apart.Mode, apart.arena = mode, []byte{}
+		apart.Mode = mode
+		apart.allocate()
 		for _, l := range apart.leases {
 			l.bind(parallel.Make[byte](l.bytes))
 		}

@@ -4977,22 +4977,22 @@ loop:
 	FMOVQ 0(R0), F1
 	WORD $0x4e211c01 // and v1.16b, v0.16b, v1.16b
 	FMOVQ 0(R2), F2
-	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
+	WORD $0x4ea26421 // smax v1.4s, v1.4s, v2.4s
 	FMOVQ F1, 0(R2)
 	FMOVQ 16(R0), F1
 	WORD $0x4e211c01 // and v1.16b, v0.16b, v1.16b
 	FMOVQ 16(R2), F2
-	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
+	WORD $0x4ea26421 // smax v1.4s, v1.4s, v2.4s
 	FMOVQ F1, 16(R2)
 	FMOVQ 32(R0), F1
 	WORD $0x4e211c01 // and v1.16b, v0.16b, v1.16b
 	FMOVQ 32(R2), F2
-	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
+	WORD $0x4ea26421 // smax v1.4s, v1.4s, v2.4s
 	FMOVQ F1, 32(R2)
 	FMOVQ 48(R0), F1
 	WORD $0x4e211c01 // and v1.16b, v0.16b, v1.16b
 	FMOVQ 48(R2), F2
-	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
+	WORD $0x4ea26421 // smax v1.4s, v1.4s, v2.4s
 	FMOVQ F1, 48(R2)
 	ADD $16, R20
 	CMP R22, R20

@@ -99,6 +99,7 @@ func stateOf(s *parallel.Scratch) *threadState {
 	return s.Kernel.(*threadState)
 }
 
+// run computes the product, one block of its depth at a time.
 func (p *product) run(s *parallel.Scratch) {
 	rest := *p
 	for p.block > 0 && len(rest.depth) > p.block {
@@ -183,7 +184,10 @@ func (t tile) run(args *tileArgs, rowsA, rowsC []int32) {
 	}
 	rows := len(rowsA)
 	if t.short != nil && rows%2 == 0 && rows%t.rows != 0 && rows >= shortRows {
-		whole := rows - shortRows*(3-rows%t.rows/2)
+		whole := rows - shortRows
+		if whole%t.rows != 0 { // two rows are over, and two short tiles take them with the last six
+			whole -= shortRows
+		}
 		if whole > 0 {
 			call(t.full, rowsA[:whole], rowsC)
 		}

@@ -12,7 +12,7 @@ import (
 // whole numbers stay exact where there is room for them, and no sum can overflow 32 bits.
 
 // scaleBelow returns the largest power of two that takes x to at most limit, and its inverse.
-// It keeps both finite, but the inverse is NaN if x is not finite.
+// Both are finite if x is. Otherwise the inverse is NaN.
 func scaleBelow(x, limit float64) (scale, inverse float32) {
 	const exponent = 0x7ff << 52
 	scale = float32(math.Float64frombits(math.Float64bits(min(max(limit/x, 0x1p-120), 0x1p60)) & exponent))
@@ -35,15 +35,12 @@ func sumSquares(x []float32, channels int, s *parallel.Scratch) Table[float32] {
 	return t
 }
 
-// peak returns the largest magnitude in x.
+// peak returns the largest magnitude in x, or NaN if x has one.
 func peak(x []float32, s *parallel.Scratch) (largest float32) {
 	t, n := BorrowTable(s, 1, 128), swept(len(x))
 	if n > 0 {
 		active.peaks(x[:n], t.rows(1), t.period)
-		for width := t.period / 2; width >= SweepWidth; width /= 2 {
-			Max(t.data[:width], t.data[width:])
-		}
-		largest = slices.Max(t.data[:SweepWidth])
+		largest = math.Float32frombits(slices.Max(parallel.View[uint32](t.data))) // magnitudes are ordered as their bits are
 	}
 	for _, v := range x[n:] {
 		largest = max(largest, v, -v)
@@ -60,12 +57,12 @@ type headroom struct {
 const (
 	// leastBlock divides every block. A tile is slow on fewer words.
 	leastBlock = 32
-	// wantedLimit is what blocks are shortened for. With it, or with the least block, the
-	// components of 8-bit codes stay exact through Winograd's method on both axes.
+	// wantedLimit is what blocks are shortened for. On both of Winograd's axes, a component of 8-bit codes
+	// reaches 68×255 and so stays exact. Those whose weights outgrow even the least block reach only 18×255.
 	wantedLimit = 18000
 )
 
-// newHeadroom takes a bound on the sum of the magnitudes in leastBlock words of a column, and the words in all.
+// newHeadroom takes the [largestMagnitudes] of the weights, and the words in a column.
 func newHeadroom(magnitudes float32, depth int) headroom {
 	room, pieces := 0x1.fp30/float64(magnitudes), max(ceilDiv(depth, leastBlock), 1)
 	most := max(int(min(room/wantedLimit, float64(pieces))), 1)
@@ -73,7 +70,8 @@ func newHeadroom(magnitudes float32, depth int) headroom {
 	return headroom{pieces * leastBlock, min(room/float64(pieces), int16Limit)}
 }
 
-// largestMagnitudes returns that bound for packed weights, whose rows are stride words apart.
+// largestMagnitudes returns the largest sum of the magnitudes in leastBlock words of a column of
+// packed weights. Their rows are stride words apart.
 func largestMagnitudes(packed []uint32, stride int, s *parallel.Scratch) (largest float32) {
 	defer s.Release(s.Mark())
 	t, peaks := BorrowTable(s, 1, stride), BorrowTable(s, 1, stride).Row(0)
@@ -81,7 +79,7 @@ func largestMagnitudes(packed []uint32, stride int, s *parallel.Scratch) (larges
 		t.Clear()
 		n := swept(len(rows))
 		if n > 0 {
-			active.magnitudes(rows, t.rows(1), t.period)
+			active.magnitudes(rows[:n], t.rows(1), t.period)
 		}
 		for i := n; i < len(rows); i++ {
 			low, high := float32(int16(rows[i])), float32(int16(rows[i]>>16))

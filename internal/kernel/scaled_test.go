@@ -82,3 +82,19 @@ func TestScaledSumsInBlocks(t *testing.T) {
 		}
 	})
 }
+
+func TestScaledProductsPassOnANaN(t *testing.T) {
+	g := kernel.Geometry{Window: shapes.Point, Height: 1, Width: 21, Channels: 16, Filters: 17, Groups: 1}
+	kerneltest.OnEachPath(t, func(t *testing.T, rng *rand.Rand) {
+		s, input := new(parallel.Scratch), kernel.NewInputGradient(g, kernel.ScaledInt16, 1)
+		input.Pack(parallel.Make[uint32](input.PackedWords()), kerneltest.Whole[float32](rng, g.Channels*g.Filters, 1, 9), s)
+		for pixel := range g.Width {
+			dx, dz := parallel.Make[float32](g.Width*g.Channels), kerneltest.Whole[float32](rng, g.Width*g.Filters, -9, 9)
+			dz[(pixel+1)*g.Filters-1] = float32(math.NaN())
+			input.Run(dx, dz, s)
+			if kernel.Finite(dx[pixel*g.Channels:][:g.Channels]) {
+				t.Errorf("a NaN at pixel %d is lost", pixel)
+			}
+		}
+	})
+}

@@ -31,7 +31,7 @@ type sweeps struct {
 	//	dst[i] = a×x[i] + b×y[i]
 	combine func(dst, x, y []float32, a, b float32)
 
-	//	peaks:   table[0][j] = max(table[0][j], |x[i]|)
+	//	peaks:   table[0][j] = max(table[0][j], |x[i]|), where a NaN is the largest
 	//	squares: table[0][j] += x[i] × x[i]
 	peaks   func(x, table []float32, period int)
 	squares func(x, table []float32, period int)

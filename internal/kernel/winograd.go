@@ -81,35 +81,37 @@ func NewKernelTiling(size int, upsideDown bool) Tiling {
 	return tiling
 }
 
-// Parts holds the components of some images, at equal distances.
-type Parts struct {
+// A Stack holds the components of some images, at equal distances.
+type Stack struct {
 	data         []float32
 	size, stride int
 }
 
 // At returns component k, with Slack.
-func (p Parts) At(k int) []float32 { return p.data[k*p.stride:][:p.size] }
+func (s Stack) At(k int) []float32 { return s.data[k*s.stride:][:s.size] }
 
 // Room returns memory for the components of the images.
-func (t *Tiling) Room(images []float32, s *parallel.Scratch) Parts {
+func (t *Tiling) Room(images []float32, s *parallel.Scratch) Stack {
 	size := len(images) / t.rows * len(t.starts)
 	stride := wordStride(size)
-	return Parts{parallel.Borrow[float32](s, Components*stride), size, stride}
+	return Stack{parallel.Borrow[float32](s, Components*stride), size, stride}
 }
 
-// Split returns the components of inputs or results, which have zeros around them.
-func (t *Tiling) Split(images []float32, s *parallel.Scratch) Parts {
-	parts, zeros := t.Room(images, s), parallel.Borrow[float32](s, t.outsideSize)
+// Split returns the components of inputs or results, which have zeros around them. It takes no kernel.
+func (t *Tiling) Split(images []float32, s *parallel.Scratch) Stack {
+	stack, zeros := t.Room(images, s), parallel.Borrow[float32](s, t.outsideSize)
 	clear(zeros)
 	sweep := [...]tileSweep{InputTransform: active.splitInput, ResultTransform: active.splitResult}[t.transform]
-	t.eachTile(parts, images, zeros, sweep, (*Tiling).splitColumn)
-	return parts
+	t.eachTile(stack, images, zeros, sweep, (*Tiling).splitColumn)
+	return stack
 }
 
-// Join sets results or kernels to their components times the transposed matrix.
-func (t *Tiling) Join(images []float32, parts Parts, s *parallel.Scratch) {
+// Join sets results or kernels to their components times the transposed matrix. It takes no
+// inputs, whose tiles overlap.
+func (t *Tiling) Join(images []float32, stack Stack, s *parallel.Scratch) {
+	defer s.Release(s.Mark())
 	sweep := [...]tileSweep{KernelTransform: active.joinKernel, ResultTransform: active.joinResult}[t.transform]
-	t.eachTile(parts, images, parallel.Borrow[float32](s, t.outsideSize), sweep, (*Tiling).joinColumn)
+	t.eachTile(stack, images, parallel.Borrow[float32](s, t.outsideSize), sweep, (*Tiling).joinColumn)
 }
 
 type (
@@ -118,15 +120,15 @@ type (
 	tileColumn = func(t *Tiling, components, image []float32, starts []int32, stride int)
 )
 
-func (t *Tiling) eachTile(parts Parts, images, outside []float32, sweep tileSweep, column tileColumn) {
-	n, components := swept(t.size), parts.data
+func (t *Tiling) eachTile(stack Stack, images, outside []float32, sweep tileSweep, column tileColumn) {
+	n, components := swept(t.size), stack.data
 	for image := range slices.Chunk(images, t.rows*t.size) {
 		for _, starts := range t.starts {
 			if n > 0 {
-				sweep(components[:n], image, outside, starts, parts.stride)
+				sweep(components[:n], image, outside, starts, stack.stride)
 			}
 			for i := n; i < t.size; i++ {
-				column(t, components[i:], image[i:], starts, parts.stride)
+				column(t, components[i:], image[i:], starts, stack.stride)
 			}
 			components = components[t.size:]
 		}
@@ -165,8 +167,8 @@ func (t *Tiling) addColumn(components, image []float32, starts []int32, stride i
 }
 
 // AddKernel is Join for a kernel, but adds to it.
-func (t *Tiling) AddKernel(kernel []float32, parts Parts) {
-	t.eachTile(parts, kernel, nil, active.addKernel, (*Tiling).addColumn)
+func (t *Tiling) AddKernel(kernel []float32, stack Stack) {
+	t.eachTile(stack, kernel, nil, active.addKernel, (*Tiling).addColumn)
 }
 
 // KernelComponent returns one component of a kernel. All six would take twice the kernel's memory.

@@ -15,7 +15,7 @@ const (
 	Uint8         // four
 	Int8          // four, each input less 128, for processors that multiply only like signs
 	// ScaledInt16 has two floats, which are scaled to the most bits that their sums have room
-	// for. It is for gradients. The weights of a product must be whole numbers of 16 bits.
+	// for. It serves gradients and Winograd's components. The weights must be whole numbers of 16 bits.
 	ScaledInt16
 
 	// In a depthwise product each column, and so each lane of a vector, has an input of its own.

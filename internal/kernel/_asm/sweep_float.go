@@ -23,7 +23,7 @@ var floatSweeps = []description{
 	}},
 	{"peaks", func(s sweep) {
 		x, t, magnitude := s.stream("x"), s.table("table", 1), s.constant(1<<31-1)
-		s.each(func() { s.store(t[0], s.apply(larger, s.apply(and, magnitude, x), t[0])) })
+		s.each(func() { s.store(t[0], s.apply(larger32, s.apply(and, magnitude, x), t[0])) })
 	}},
 	{"squares", func(s sweep) {
 		xs, t := s.stream("x"), s.table("table", 1)
