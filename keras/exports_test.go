@@ -126,6 +126,14 @@ func (s *subject) inexact(output int) bool {
 	return tainted[s.frozen.Outputs[output]]
 }
 
+// excuses reports whether the export says that a runtime can give other codes for an output.
+func (s *subject) excuses(t *testing.T, runtime string, output int) bool {
+	_, exceptions, err := tflite.Exactness(s.frozen)
+	check(t, err)
+	wideSums := slices.Contains(exceptions, "not on LiteRT's default kernels, for a sum of int16 at unlike scales")
+	return runtime != lite.Micro && s.inexact(output) || runtime == lite.Default && wideSums
+}
+
 // runtimes holds a check for each real runtime, and our own reader, that its codes are the engine's.
 // Each starts one process for all the subjects.
 var runtimes = map[string]func(*testing.T, []*subject){
@@ -149,7 +157,7 @@ func exactOnLite(t *testing.T, all []*subject, kernels ...string) {
 				t.Errorf("%s: got %d outputs: %v", s.name, len(got.Outputs), got.Err)
 			}
 			for j, y := range got.Outputs {
-				if !slices.Equal(nettest.Codes(y), nettest.Codes(s.want[j])) && (runtime == lite.Micro || !s.inexact(j)) {
+				if !slices.Equal(nettest.Codes(y), nettest.Codes(s.want[j])) && !s.excuses(t, runtime, j) {
 					t.Errorf("%s: %s differs on the %s kernels", s.name, s.frozen.Outputs[j].Name, runtime)
 				}
 			}

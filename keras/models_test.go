@@ -36,7 +36,9 @@ func throughEveryStage(t *testing.T, name string, m *layers.Model, c quantizers.
 		m = must(layers.Build(m.Network(), layers.BuildOptions{}))(t)
 		x[0] = tensor.Materialize(must(x[0].Slice(nil, tensor.S(0, side), tensor.S(0, side)))(t))
 	}
-	if name == "separable_resnet.h5" { // it always answers about 0.007, which is two codes of a sigmoid
+	// On these inputs one always answers about 0.007, which is two codes of a sigmoid, and the
+	// other 1, which passes no gradient.
+	if name == "separable_resnet.h5" || name == "ecg_conv1d.keras" {
 		m.Layer(m.OutputNames()[0]).(*layers.Dense).Activation = "linear"
 		m = must(layers.Build(m.Network(), layers.BuildOptions{}))(t)
 	}
