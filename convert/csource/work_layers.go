@@ -176,7 +176,7 @@ func (t tally) arithmetic(l *integer.Layer, steps map[string]int, inner loop) {
 	}
 	each, fixed := t.times(y.Size()), 0
 	for i, v := range operandViews(l)[1:] {
-		if v.strides[inner.axis] == 0 {
+		if v.strides[inner.axis] == 0 && len(l.Inputs) > 1 { // a single code has no stride either
 			fixed++
 		} else {
 			each.when(l.Inputs[i].Zero != 0).add("operands with zero points", 1)
