@@ -129,30 +129,41 @@ func (portable) Sum(a, b, out Format) (Sum, float32, error) {
 	if max(a.Scale, b.Scale) >= 255*out.Scale {
 		out.Scale = max(a.Scale, b.Scale) / 254 // XNNPACK refuses ratios from 256
 	}
-	first := out.Scale
+	first, ties, roundings := out.Scale, pairs{a: a, b: b}, pairs{a: a, b: b}
 	const tries = 1 << 16
 	for try := range 2 * tries {
 		out.Scale = math.Float32frombits(math.Float32bits(first) + uint32(16*(try%tries)))
-		if try < tries && !clearOfTies(a, b, out) {
+		if try < tries && !ties.clearOfTies(out) {
 			continue
 		}
 		sum := NewSum(a.Scale, b.Scale, out.Scale, 20)
-		if sumsAgree(sum, a, b, out) {
+		if roundings.sumsAgree(sum, out) {
 			return sum, out.Scale, nil
 		}
 	}
 	return Sum{}, 0, errors.New("found no output scale at which all runtimes add alike")
 }
 
-// allPairs reports whether ok holds for every pair of operands, less their
-// zero points, given their real sum at the output's scale.
-func allPairs(a, b, out Format, ok func(x, y int64, sum float64) bool) bool {
+// pairs are those of the codes of two operands. A pair that fails at one scale tends to
+// fail at the next, so each search begins where the last one ended.
+type pairs struct {
+	a, b Format
+	i, j int32 // where that is, from the least codes
+}
+
+// all reports whether ok holds for every pair, less the zero points, given its real sum at the output's scale.
+func (p *pairs) all(out Format, ok func(x, y int64, sum float64) bool) bool {
+	a, b := p.a, p.b
 	ra, rb := float64(a.Scale)/float64(out.Scale), float64(b.Scale)/float64(out.Scale)
-	for x := int64(a.Min - a.Zero); x <= int64(a.Max-a.Zero); x++ {
-		for y := int64(b.Min - b.Zero); y <= int64(b.Max-b.Zero); y++ {
-			if !ok(x, y, float64(x)*ra+float64(y)*rb) {
-				return false
-			}
+	rows, columns := a.Max-a.Min+1, b.Max-b.Min+1
+	for range rows * columns {
+		x, y := int64(a.Min-a.Zero+p.i), int64(b.Min-b.Zero+p.j)
+		if !ok(x, y, float64(x)*ra+float64(y)*rb) {
+			return false
+		}
+		p.j++
+		if p.j == columns {
+			p.i, p.j = (p.i+1)%rows, 0
 		}
 	}
 	return true
@@ -160,20 +171,20 @@ func allPairs(a, b, out Format, ok func(x, y int64, sum float64) bool) bool {
 
 // clearOfTies reports whether float32 noise, as in ONNX Runtime, cannot
 // change the rounding of any sum.
-func clearOfTies(a, b, out Format) bool {
+func (p *pairs) clearOfTies(out Format) bool {
 	lo, hi := float64(out.Min-out.Zero), float64(out.Max-out.Zero)
-	return allPairs(a, b, out, func(_, _ int64, sum float64) bool {
+	return p.all(out, func(_, _ int64, sum float64) bool {
 		return sum <= lo || sum >= hi || math.Abs(sum-math.Floor(sum)-0.5) >= 0x1p-14
 	})
 }
 
 // sumsAgree reports whether TFLite's and XNNPACK's sums both round exactly.
-func sumsAgree(s Sum, a, b, out Format) bool {
-	ra, rb := float64(a.Scale/out.Scale), float64(b.Scale/out.Scale)
+func (p *pairs) sumsAgree(s Sum, out Format) bool {
+	ra, rb := float64(p.a.Scale/out.Scale), float64(p.b.Scale/out.Scale)
 	_, exponent := math.Frexp(max(ra, rb))
 	shift := min(21-exponent, 40)
 	ma, mb := int64(math.RoundToEven(math.Ldexp(ra, shift))), int64(math.RoundToEven(math.Ldexp(rb, shift)))
-	return allPairs(a, b, out, func(x, y int64, sum float64) bool {
+	return p.all(out, func(x, y int64, sum float64) bool {
 		want := out.Saturate(int64(math.Round(sum)))
 		return out.Saturate(s.Apply(x, y)) == want && out.Saturate((x*ma+y*mb+1<<(shift-1))>>shift) == want
 	})

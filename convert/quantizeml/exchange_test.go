@@ -129,9 +129,9 @@ func fit(t *testing.T, m, float *layers.Model, x npy.Array) {
 func TestExchange(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	theirs := []string{"dscnn-4-tensor", "mobilenet-8-axis", "residual-4-axis", "others-8-tensor"}
+	theirs := []string{"mobilenet-8-axis", "residual-4-tensor", "others-8-tensor"}
 	if *long {
-		theirs = append(theirs, "dscnn-8-axis", "mobilenet-4-tensor", "residual-8-tensor")
+		theirs = append(theirs, "dscnn-4-tensor", "dscnn-8-axis", "mobilenet-4-tensor", "residual-4-axis", "residual-8-tensor")
 	}
 	oracle.Python(t, oracle.TensorFlow, "testdata/exchange.py", append([]string{"quantize", dir}, theirs...)...)
 
