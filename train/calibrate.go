@@ -144,11 +144,14 @@ func (c *calibration) allowance() float64 {
 	return 1
 }
 
+// watchBatch returns how many samples calibration runs at a time.
+func watchBatch(plan *graph.Plan, liveBatch int) int { return max(plan.BatchFor(64), liveBatch) }
+
 // watch runs the model in float on some samples, and shows f each block's result. The team shares them.
 func (c *calibration) watch(
 	ctx context.Context, stage string, samples int, team Team, f func(b *graph.Block, values []float32),
 ) error {
-	batchSize := max(c.plan.BatchFor(64), c.liveBatch)
+	batchSize := watchBatch(c.plan, c.liveBatch)
 	program, err := cpu.Compile(c.plan, cpu.Options{Batch: shardSize(team, batchSize), Float: true, Unread: true})
 	if err != nil {
 		return err

@@ -129,6 +129,11 @@ func (r *run) epoch(ctx context.Context) error {
 				return err
 			}
 		}
+		if r.followsRanges() && isFollowed(p.Step, p.Steps) {
+			if err := r.followRanges(ctx); err != nil {
+				return err
+			}
+		}
 		indices := order[seen:min(seen+r.BatchSize, len(order))]
 		rest := order[seen+len(indices):]
 		if err := r.readAhead(indices, rest[:min(r.BatchSize, len(rest))], augmentSeed); err != nil {

@@ -212,11 +212,7 @@ func (r *run) setRanges(ctx context.Context, source data.Source) error {
 	if r.calibrated != nil {
 		plans.Of(r.model).KeepWidths(plans.Of(r.calibrated))
 	}
-	liveBatch := 0
-	if r.live() {
-		liveBatch = r.BatchSize
-	}
-	return calibrateRanges(ctx, r.model, source, liveBatch, r.Team, perAxis(r.model))
+	return calibrateRanges(ctx, r.model, source, r.liveBatch(), r.Team, perAxis(r.model))
 }
 
 // calibrateCopy keeps the model as it came, and as [Calibrate] leaves it.
