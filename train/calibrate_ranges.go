@@ -2,6 +2,7 @@ package train
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -14,6 +15,8 @@ import (
 	"github.com/go-qat/qat/recorders"
 	"github.com/go-qat/qat/train/data"
 )
+
+var errNotFinite = errors.New("its output is not finite on the calibration data")
 
 // clipped is the share of values beyond each end of a range, by [quantizers.Config.Ranges].
 var clipped = map[string]float64{"percentile": 1e-4, "minmax": 0}
@@ -93,7 +96,7 @@ func (c *calibration) measure(ctx context.Context, equalize bool) error {
 			}
 		}
 		if h.NonFinite {
-			return fmt.Errorf("layer %q: its output is not finite on the calibration data", b.Name())
+			return fmt.Errorf("layer %q: %w", b.Name(), errNotFinite)
 		}
 		if b.Weights != nil && b.Weights.Steps == nil {
 			b.CalibrateWeights()

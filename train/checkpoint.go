@@ -27,12 +27,12 @@ const checkpointName = "checkpoint.npz"
 // encoding/gob takes. Data order, augmentation, dropout and the learning rate
 // follow from the seed and the step.
 func (r *run) state() map[string]any {
-	return map[string]any{
+	entries := map[string]any{
 		"model":           snapshot(mutable(r.model)),
 		"optimizer":       r.perWeight((*piece).state),
 		"optimizer_steps": &r.taken,
-		"last_epoch":      r.last,
-		"best_epoch":      r.best,
+		"last_epoch":      r.last.values,
+		"best_epoch":      r.best.values,
 		"step":            &r.progress.Step,
 		"epoch":           &r.progress.Epoch,
 		"loss":            &r.progress.Loss,
@@ -41,6 +41,10 @@ func (r *run) state() map[string]any {
 		"live_statistics": &r.program.BatchStatistics,
 		"deployed":        &r.program.Deployed,
 	}
+	if r.strategy.Follows {
+		entries["last_quantizers"], entries["best_quantizers"] = &r.last.quantizers, &r.best.quantizers
+	}
+	return entries
 }
 
 // perWeight lists what the trainer keeps for each piece of its variables.

@@ -47,7 +47,7 @@ func Fit(ctx context.Context, m *layers.Model, set *data.Set, o Options) (*Histo
 	for !r.done() {
 		if err := r.epoch(ctx); err != nil {
 			if errors.Is(err, ErrDiverged) {
-				r.last.restore(m)
+				err = errors.Join(err, r.last.restore(m))
 			}
 			return r.history, err
 		}
@@ -63,7 +63,9 @@ func (r *run) finish(ctx context.Context) error {
 	m := r.model
 	r.takeAverages()
 	if r.Patience > 0 && len(r.history.Epochs) > 0 {
-		r.best.restore(m)
+		if err := r.best.restore(m); err != nil {
+			return err
+		}
 	} else if plans.Of(m).Target != nil && !r.program.Deployed && r.stopped {
 		if err := r.deploy(); err != nil {
 			return err
@@ -129,7 +131,7 @@ func (r *run) epoch(ctx context.Context) error {
 				return err
 			}
 		}
-		if r.followsRanges() && isFollowed(p.Step, p.Steps) {
+		if r.recalibratesNow() {
 			if err := r.followRanges(ctx); err != nil {
 				return err
 			}
@@ -188,7 +190,7 @@ func (r *run) finishEpoch(ctx context.Context) error {
 		}
 	}
 	r.history.Epochs = append(r.history.Epochs, epoch)
-	r.progress.Finished, r.lossSum, r.last = &epoch, 0, takeSnapshot(r.model)
+	r.progress.Finished, r.lossSum, r.last = &epoch, 0, r.epochEnd()
 	if r.Patience > 0 && r.history.best() == len(r.history.Epochs)-1 {
 		r.best = r.last
 	}

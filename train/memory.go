@@ -18,8 +18,7 @@ type footprint struct {
 	perSample int // of this rank's share of the batch, however that is split
 	// student is the plan that is trained, and teacher the one that runs beside it, or nil.
 	student, teacher *graph.Plan
-	// follows says that the student is calibrated again while it trains, and live that this takes whole batches.
-	follows, live bool
+	strategy         strategy
 }
 
 // bytes returns what it takes to train on so many samples, rows at a time.
@@ -38,9 +37,9 @@ func (f *footprint) bytes(samples, rows int) (int, error) {
 		}
 		total += program.Bytes()
 	}
-	if f.follows {
+	if f.strategy.Follows { // so that the student is calibrated again while it trains
 		batch := watchBatch(f.student, 0)
-		if f.live {
+		if f.strategy.Live && rows == samples {
 			batch = watchBatch(f.student, samples)
 		}
 		program, err := cpu.Compile(f.student, cpu.Options{Batch: batch, Float: true, Unread: true})
@@ -73,7 +72,7 @@ func largest(most, room int, need func(n int) (int, error)) int {
 
 // footprint returns that of the run. Once it is prepared, it holds its copies of the model.
 func (r *run) footprint(prepared bool) *footprint {
-	f := &footprint{student: plans.Of(r.model), follows: r.followsRanges(), live: r.strategy.Live}
+	f := &footprint{student: plans.Of(r.model), strategy: r.strategy}
 	if r.strategy.Teacher && (!prepared || r.teacher.frozen == nil) {
 		f.teacher = plans.Float(r.model)
 	}

@@ -2,55 +2,61 @@ package train
 
 import (
 	"context"
+	"errors"
+	"fmt"
 
 	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/quantizers"
 )
 
-// The tensors of a model that has never been trained outgrow their first ranges faster than the steps
-// can learn. So such a run calibrates them again, at ever longer intervals, in the first part of its steps.
+// The tensors of a model that has never been trained outgrow their first ranges faster than learning
+// can widen those. So its ranges follow it: the run calibrates them again, at ever longer intervals.
 const (
-	followedShare = 0.3
-	// Each calibration comes after followRatio times the steps of the next, and the first within firstFollow.
-	followRatio, firstFollow = 0.7, 8
-	// It takes followBatches batches, and at least leastSamples.
-	followBatches = 2
+	// The last time is at followedShare of the run. Each earlier one is at followRatio of the
+	// next one's step, back to step firstFollow or before.
+	followedShare, followRatio, firstFollow = 0.3, 0.7, 8
+	// An earlier one takes one sample for each followCost that have been trained on.
+	followCost = 4
 )
 
-// followsRanges reports whether the run calibrates its ranges again.
-func (r *run) followsRanges() bool {
-	return plans.Of(r.model).Target != nil && r.strategy.NewTask && !r.strategy.Guarded
-}
+func (r *run) lastFollow() int { return int(followedShare * float64(r.progress.Steps)) }
 
-// isFollowed reports whether a run of so many steps, which follows its ranges, calibrates before a step.
-func isFollowed(step, steps int) bool {
-	at := int(followedShare * float64(steps))
+// recalibratesNow reports whether the ranges are to follow the model before its next step.
+func (r *run) recalibratesNow() bool {
+	step, at := r.progress.Step, r.lastFollow()
 	for at > step && at > firstFollow {
 		at = int(followRatio * float64(at))
 	}
-	return at == step && step > 0
+	return r.strategy.Follows && at == step && step > 0
 }
 
-// followRanges calibrates again the tensors whose steps are learned. After an error they are as they were.
+// followRanges calibrates again the tensors that came without a range, and whose steps are learned.
+// After an error they are as they were.
 func (r *run) followRanges(ctx context.Context) error {
-	plan, before := plans.Of(r.model), map[*quantizers.OutputQuantizer]quantizers.OutputQuantizer{}
-	for _, b := range plan.Blocks {
+	before := map[*quantizers.OutputQuantizer]quantizers.OutputQuantizer{}
+	for _, b := range r.uncalibrated {
 		q := b.Output
 		if !q.Fixed && q.Step != 0 {
 			before[q], q.Step = *q, 0
 		}
 	}
-	r.ahead.done.Wait() // which reads the same source
-	source := Sample(subsetInOrder(r.source, r.samples), max(followBatches*r.BatchSize, leastSamples))
-	err := calibrateRanges(WithProgress(context.WithoutCancel(ctx), nil), r.model, source, r.liveBatch(), r.Team, false)
-	if err != nil {
-		for q, old := range before {
-			*q = old
-		}
-		return err
+	source, step := subsetInOrder(r.source, r.samples), r.progress.Step
+	if step < r.lastFollow() {
+		source = Sample(source, max(step*r.BatchSize/followCost, leastSamples))
 	}
-	widenTinyRanges(plan)
-	return nil
+	r.ahead.done.Wait() // the lookahead reads the same source
+	err := calibrateRanges(WithProgress(context.WithoutCancel(ctx), nil), r.model, source, r.liveBatch(), r.Team, false)
+	if err == nil {
+		widenTinyRanges(plans.Of(r.model))
+		return nil
+	}
+	for q, old := range before {
+		*q = old
+	}
+	if errors.Is(err, errNotFinite) {
+		return fmt.Errorf("%w at step %d: %w; try a lower learning rate", ErrDiverged, step, err)
+	}
+	return err
 }
 
 // liveBatch returns the size of the batches whose statistics the batch norms use, or 0 for their stored ones.

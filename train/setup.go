@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"sync"
 
+	"github.com/go-qat/qat/internal/graph"
 	"github.com/go-qat/qat/internal/plans"
 	"github.com/go-qat/qat/layers"
 	"github.com/go-qat/qat/train/data"
@@ -27,12 +29,14 @@ type run struct {
 	held              data.Source
 	outputWeights     []partWeights
 
+	uncalibrated []*graph.Block // whose results came without a range
+
 	deployedFrom int // the first step on the target's arithmetic
 	progress     Progress
 	history      *History
 	lossSum      float64 // over the epoch so far
 	stopped      bool    // by a callback
-	last, best   snapshot
+	last, best   epochEnd
 	checkpointer *checkpointer
 	ahead        lookahead
 }
@@ -86,9 +90,9 @@ func newRun(
 	for i := range r.objectives {
 		r.history.Losses = append(r.history.Losses, losses.Name(r.objectives[i].chosen))
 	}
-	r.history.Distilled, r.last = r.strategy.Teacher, takeSnapshot(m)
+	r.history.Distilled, r.last = r.strategy.Teacher, r.epochEnd()
 	if r.Patience > 0 {
-		r.best = takeSnapshot(m)
+		r.best = r.epochEnd()
 	}
 	r.progress = Progress{
 		Model:   m,
@@ -182,6 +186,7 @@ func (r *run) prepareModel(ctx context.Context) (err error) {
 	if plans.Of(m).Target == nil {
 		return nil
 	}
+	r.uncalibrated = slices.DeleteFunc(slices.Clone(plans.Of(m).Blocks), func(b *graph.Block) bool { return b.Output.Step != 0 })
 	if r.strategy.Guarded {
 		if err := r.calibrateCopy(ctx, source); err != nil {
 			return err

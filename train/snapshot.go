@@ -47,6 +47,29 @@ func (s snapshot) restore(m *layers.Model) {
 	}
 }
 
+// An epochEnd is a model as an epoch left it.
+type epochEnd struct {
+	values snapshot
+	// quantizers is nil unless the ranges follow the model, which moves more of them than their steps.
+	quantizers map[string]layers.TensorState
+}
+
+func (r *run) epochEnd() epochEnd {
+	end := epochEnd{values: takeSnapshot(r.model)}
+	if r.strategy.Follows {
+		end.quantizers = r.model.QuantizerState()
+	}
+	return end
+}
+
+func (e epochEnd) restore(m *layers.Model) error {
+	e.values.restore(m)
+	if e.quantizers == nil {
+		return nil
+	}
+	return m.SetQuantizerState(e.quantizers)
+}
+
 // A modelState is a quantized model's weights with all that its quantizers hold.
 type modelState struct {
 	Weights    snapshot

@@ -25,6 +25,8 @@ type strategy struct {
 	// Guarded says that the model is trained already, so that training could make it worse. Its
 	// learning rates are scaled to its weights, and the result must beat calibration alone.
 	Guarded bool
+	// Follows says that the ranges are calibrated again as the model learns.
+	Follows bool
 }
 
 const (
@@ -106,7 +108,8 @@ func (q *survey) strategy(ctx context.Context) (strategy, error) {
 	a := assess(tallies)
 	switch live := q.source.Len() >= statisticsSamples; {
 	case Untrained(q.model) && !(a.Skill >= teacherSkill):
-		return strategy{Labels: true, NewTask: true, Live: live, Reason: "the model is not trained yet"}, nil
+		follows := !plans.Of(q.model).Calibrated()
+		return strategy{Labels: true, NewTask: true, Live: live, Follows: follows, Reason: "the model is not trained yet"}, nil
 	case a.Unrelated && q.NoDistillation:
 		const reason = "the model is at chance on them"
 		return strategy{Labels: true, NewTask: true, Live: live, Guarded: true, Reason: reason}, nil
