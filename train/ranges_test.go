@@ -85,7 +85,8 @@ func TestRangesThatAModelCameWithDoNotFollow(t *testing.T) {
 
 func TestFollowedRangesReportDivergence(t *testing.T) {
 	m := ok(layers.Quantize(newRegressor(&layers.Dense{Units: 8}), quantizers.Config{}))
-	_, err := train.Fit(t.Context(), m, regression(0, 0), train.Options{Epochs: 1, BatchSize: 400, LearningRate: 1e20, Loss: "mse"})
+	o := train.Options{Epochs: 1, BatchSize: 400, LearningRate: 1e20, Loss: "mse"}
+	_, err := train.Fit(t.Context(), m, regression(0, 0), o)
 	if !errors.Is(err, train.ErrDiverged) {
 		t.Errorf("got error %v", err)
 	}
