@@ -23,11 +23,14 @@ func (r *run) lastFollow() int { return int(followedShare * float64(r.progress.S
 
 // recalibratesNow reports whether the ranges are to follow the model before its next step.
 func (r *run) recalibratesNow() bool {
+	if !r.strategy.Follows {
+		return false
+	}
 	step, at := r.progress.Step, r.lastFollow()
 	for at > step && at > firstFollow {
 		at = int(followRatio * float64(at))
 	}
-	return r.strategy.Follows && at == step && step > 0
+	return at == step && step > 0
 }
 
 // followRanges calibrates again the tensors that came without a range, and whose steps are learned.

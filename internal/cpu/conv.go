@@ -24,7 +24,7 @@ type convOperator struct {
 	keptX, keptDz []float32
 	strips        *strips // nil if the units are whole images
 
-	forwardPacking, inputPacking *packing
+	packedForward, packedInput []uint32
 
 	addWorkers   func(n, parts int)
 	deferredTask func(int, *parallel.Scratch)
@@ -98,10 +98,10 @@ func (o *convOperator) divideUnits(g kernel.Geometry, units int, weight method) 
 // makeProducts makes the forward product, and that of each gradient that is wanted.
 func (o *convOperator) makeProducts(g kernel.Geometry, m methods) {
 	o.conv = m.forward.newForward(g, o.chunkUnits)
-	o.forwardPacking = o.newPacking(o.conv, &o.preludes.forward)
+	o.placeKernel(&o.packedForward, o.conv, &o.preludes.forward)
 	if o.dx[0] != nil {
 		o.input = m.input.newInput(o.backRecast.Geometry, o.chunkUnits)
-		o.inputPacking = o.newPacking(o.input, &o.preludes.backward)
+		o.placeKernel(&o.packedInput, o.input, &o.preludes.backward)
 	}
 	o.dw = o.learn(o.block.Name(), o.weights)
 	if o.dw != nil {

@@ -12,50 +12,40 @@ import (
 // leastPackedLate is the number of words from which a kernel is packed late.
 var leastPackedLate = 1 << 19
 
-// A packing is where a product's kernel is packed.
-type packing struct {
-	words []uint32
-	late  bool
-}
-
-// newPacking finds memory for a product's kernel. If that is packed late, the pass gets the prelude that does it.
-func (o *convOperator) newPacking(product packer, pass *prelude) *packing {
+// placeKernel finds memory for a product's packed kernel. If that is packed late, the pass gets the prelude that does it.
+func (o *convOperator) placeKernel(packed *[]uint32, product packer, pass *prelude) {
 	size := product.PackedWords()
 	w, inComponents := product.(componentPacker)
 	if !o.Train || !inComponents || size < leastPackedLate || o.recast.weights != nil {
-		p := new(packing)
-		reserve(o.Program, &p.words, size)
-		return p
+		reserve(o.Program, packed, size)
+		return
 	}
-	p, weights, codes := &packing{late: true}, o.weights.Data, 0
+	weights, codes := o.weights.Data, 0
 	if o.fold != nil {
 		codes = len(weights)
 	}
 	pass.lease = &lease{bytes: 4 * (size + codes), bind: func(memory []byte) {
-		p.words = parallel.View[uint32](memory)[:size]
+		*packed = parallel.View[uint32](memory)[:size]
 		if codes > 0 {
 			weights = parallel.View[float32](memory)[size:]
 		}
 	}}
-	task := func(k int, s *parallel.Scratch) { w.packComponent(k, p.words, weights, s) }
+	task := func(k int, s *parallel.Scratch) { w.packComponent(k, *packed, weights, s) }
 	pass.run = func() {
 		if codes > 0 {
 			o.fold.Round(weights)
 		}
 		parallel.For(kernel.Components, task)
 	}
-	return p
 }
-
-// isEarly reports whether there is a kernel for [convOperator.prepare] to pack.
-func (p *packing) isEarly() bool { return p != nil && !p.late }
 
 func (o *convOperator) prepare(s *parallel.Scratch) {
 	zero := int32(0)
 	if o.fold != nil {
 		zero = o.chooseSteps()
 	}
-	if !o.forwardPacking.isEarly() && !o.inputPacking.isEarly() {
+	packsForward, packsInput := o.preludes.forward.run == nil, o.input != nil && o.preludes.backward.run == nil
+	if !packsForward && !packsInput {
 		return
 	}
 	weights := o.weights.Data
@@ -64,11 +54,11 @@ func (o *convOperator) prepare(s *parallel.Scratch) {
 		o.fold.Round(weights)
 	}
 	weights = o.recast.weights.moved(weights, 1, s)
-	if o.forwardPacking.isEarly() {
-		o.conv.Pack(o.forwardPacking.words, weights, zero, s)
+	if packsForward {
+		o.conv.Pack(o.packedForward, weights, zero, s)
 	}
-	if o.inputPacking.isEarly() {
-		o.input.Pack(o.inputPacking.words, weights, s)
+	if packsInput {
+		o.input.Pack(o.packedInput, weights, s)
 	}
 }
 
